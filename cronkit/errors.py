@@ -1,0 +1,37 @@
+"""Every exception that cronkit raises, or gives a meaning to."""
+
+
+class CronkitError(Exception):
+    """The base of every cronkit error."""
+
+
+class UsageError(CronkitError, ValueError):
+    """Bad input. The message names the value and the fix; the command line exits 2."""
+
+
+class ScheduleError(UsageError):
+    """A schedule or time zone that cannot be used."""
+
+
+class NotFound(UsageError, LookupError):
+    """No job or task has that name or id."""
+
+
+class StoreUnavailable(CronkitError):
+    """The store is unreachable, read-only or full. A write that raised this may still have been applied."""
+
+
+class NoStore(StoreUnavailable):
+    """Nothing has been stored at this address yet."""
+
+
+class StoreVersionError(CronkitError):
+    """The store was written by a newer cronkit."""
+
+
+class NoRetry(CronkitError):
+    """Raise this from a job to fail the run without further attempts."""
+
+
+class Aborted(CronkitError):
+    """Raised by `AbortSignal.raise_if_aborted()`."""
