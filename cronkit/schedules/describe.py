@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from cronkit.schedules.dates import Dates
 from cronkit.schedules.days import LAST, DaysOfMonth, DaysOfWeek, MovingDay
-from cronkit.schedules.english import counted, listed, ordinal, ranged, runs
+from cronkit.schedules.english import listed, ordinal, ranged, runs
 from cronkit.schedules.fields import DAY_OF_WEEK, HOUR, MINUTE, MONTH, SECOND, Field
 from cronkit.schedules.times import Times
 
@@ -94,11 +94,7 @@ def _days_of_month(days: DaysOfMonth) -> str:
 def _moving_day(moving: MovingDay) -> str:
     if moving.day == LAST:
         return "the last weekday" if moving.nearest_weekday else "the last day"
-    day = (
-        f"the {ordinal(moving.day)}"
-        if moving.day > 0
-        else f"the day {counted(LAST - moving.day, 'day')} before the last"
-    )
+    day = f"the {ordinal(moving.day)}" if moving.day > 0 else f"the {ordinal(-moving.day)}-to-last day"
     return f"the weekday nearest {day}" if moving.nearest_weekday else day
 
 

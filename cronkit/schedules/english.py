@@ -24,7 +24,7 @@ def runs(values: Iterable[int]) -> list[range]:
 
 def ranged(values: Sequence[int], name: Callable[[int], str] = str) -> list[str]:
     """A phrase for each value, with three or more in a row as "1 to 5"."""
-    phrases = []
+    phrases: list[str] = []
     for run in runs(values):
         phrases += [f"{name(run[0])} to {name(run[-1])}"] if len(run) > 2 else map(name, run)
     return phrases
@@ -35,10 +35,6 @@ def ordinal(number: int) -> str:
     return f"{number}{suffix}"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
-
-
 def duration_in_words(ms: int) -> str:
     parts = re.findall(r"(\d+)(\D+)", format_ms(ms))
-    return " ".join(counted(int(count), _UNIT_NAMES[unit]) for count, unit in parts)
+    return " ".join(f"{count} {_UNIT_NAMES[unit]}{'' if count == '1' else 's'}" for count, unit in parts)
