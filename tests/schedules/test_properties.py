@@ -28,6 +28,7 @@ CLOCK_CHANGES = [
     ("Pacific/Kwajalein", "1969-09-30T13:00Z"),  # 23 hours repeated
     ("Antarctica/Troll", "2024-10-27T01:00Z"),  # two hours
     ("America/St_Johns", "2006-10-29T02:31Z"),  # from 00:01 back into yesterday
+    ("Africa/Tunis", "2005-09-30T00:00Z"),  # on the edge of a cached block of spans
 ]
 
 
