@@ -1,0 +1,87 @@
+"""Which store and namespace to use, and how to show an address without its password."""
+
+import os
+import re
+from collections.abc import Iterator
+from itertools import groupby
+from pathlib import Path
+from urllib.parse import quote, unquote
+
+from cronkit.errors import UsageError
+
+_PLATFORMS = {
+    "KUBERNETES_SERVICE_HOST": "Kubernetes",
+    "ECS_CONTAINER_METADATA_URI": "ECS",
+    "ECS_CONTAINER_METADATA_URI_V4": "ECS",
+    "K_SERVICE": "Cloud Run",
+    "CLOUD_RUN_JOB": "Cloud Run",
+    "CLOUD_RUN_WORKER_POOL": "Cloud Run",
+    "AWS_LAMBDA_FUNCTION_NAME": "Lambda",
+    "DYNO": "Heroku",
+    "FLY_APP_NAME": "Fly",
+}
+_NAMESPACE = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
+_SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+._-]*://")
+_SECRET_NAME = re.compile(r"pass|pwd|secret|token|auth|credential", re.IGNORECASE)
+
+
+def resolve_url(explicit: str | None) -> str:
+    """`explicit`, else CRONKIT_URL, else a SQLite file under the working directory."""
+    url = os.environ.get("CRONKIT_URL") if explicit is None else explicit
+    if url is None:
+        return _default_url()
+    if not url.strip():
+        source = "CRONKIT_URL" if explicit is None else "The store URL"
+        raise UsageError(f"{source} is empty. Give a URL such as redis://localhost:6379, or leave it unset.")
+    return url.strip()
+
+
+def _default_url() -> str:
+    for variable, platform in _PLATFORMS.items():
+        if os.environ.get(variable):
+            raise UsageError(
+                f"No store is set, and on {platform} ({variable} is set) each replica would get its own SQLite file "
+                "and run every job. Set CRONKIT_URL to a shared store such as redis://HOST:6379, or, for a single "
+                "replica with a lasting disk, to sqlite:///.cronkit/cronkit.db."
+            )
+    return "sqlite:///" + quote(os.fsencode(Path.cwd() / ".cronkit" / "cronkit.db"))
+
+
+def resolve_namespace(explicit: str | None) -> str:
+    """`explicit`, else CRONKIT_NAMESPACE, else "default"."""
+    namespace = os.environ.get("CRONKIT_NAMESPACE", "default") if explicit is None else explicit
+    if not _NAMESPACE.fullmatch(namespace):
+        source = "CRONKIT_NAMESPACE" if explicit is None else "The namespace"
+        raise UsageError(
+            f"{source} is {repr(redact(namespace)) if namespace else 'empty'}. "
+            "Use 1 to 64 ASCII letters, digits, '_', '.' and '-', starting with a letter or digit."
+        )
+    return namespace
+
+
+def scheme_of(url: str) -> str | None:
+    match = _SCHEME.match(url)
+    return match[0].removesuffix("://").lower() if match else None
+
+
+def redact(url: str) -> str:
+    """The URL with `***` for whatever could be a password. Where it can be read two ways, both are hidden."""
+    hidden = {index for span in _secret_spans(url) for index in span}
+    runs = groupby(range(len(url)), hidden.__contains__)
+    return "".join("***" if secret else "".join(url[index] for index in run) for secret, run in runs)
+
+
+def _secret_spans(url: str) -> Iterator[range]:
+    # A URL parser would not do: it ends a password at the first unescaped "/", "?", "#" or "&".
+    start = scheme.end() if (scheme := _SCHEME.match(url)) else 0
+    is_path = url.startswith("/", start)
+    if (at := url.rfind("@")) >= 0:
+        if (colon := url.find(":", start, at)) >= 0:
+            yield range(colon + 1, at)
+        elif not is_path:
+            yield range(start, at)  # Some clients read a lone word as the password.
+    elif not is_path and (no_port := re.match(r"[^:/?\[]*:(?!\d+([/?,]|$))", url[start:])):
+        yield range(start + no_port.end(), len(url))  # "user:password", with the host left out.
+    for parameter in re.finditer(r"([\w%.-]+)\s*=", url):
+        if _SECRET_NAME.search(unquote(parameter[1])):
+            yield range(parameter.end(), len(url))

@@ -1,0 +1,31 @@
+import os
+
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def no_ambient_settings(monkeypatch):
+    """A developer's own CRONKIT_URL must never receive a test's writes."""
+    for name in list(os.environ):
+        if name.startswith("CRONKIT_"):
+            monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def redis_server(tmp_path_factory):
+    from tests.support.redis import RedisServer
+
+    with RedisServer(tmp_path_factory.mktemp("redis")) as server:
+        yield server
+
+
+@pytest.fixture
+def sqlite_url(tmp_path):
+    return f"sqlite:///{tmp_path}/cronkit.db"
+
+
+@pytest.fixture(params=["redis", "sqlite"])
+def store_url(request):
+    if request.param == "redis":
+        return request.getfixturevalue("redis_server").url
+    return request.getfixturevalue("sqlite_url")
