@@ -35,3 +35,7 @@ class NoRetry(CronkitError):
 
 class Aborted(CronkitError):
     """Raised by `AbortSignal.raise_if_aborted()`."""
+
+
+class DamagedRecord(CronkitError):
+    """A stored record cannot be read. It is kept as it is."""

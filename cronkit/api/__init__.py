@@ -1,0 +1,1 @@
+"""`App`: declaring jobs, and the calls that read and steer them."""

@@ -1,0 +1,55 @@
+"""Which store an app uses."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from cronkit.definitions.registry import Registry
+from cronkit.errors import UsageError
+
+if TYPE_CHECKING:
+    from cronkit.stores import Store
+
+
+class Connection:
+    """The state that every part of `App` shares."""
+
+    def __init__(self, url: str | None = None, namespace: str | None = None) -> None:
+        self.registry = Registry()
+        self._url: str | None = None
+        self._namespace: str | None = None
+        self._opened: tuple[Store, str] | None = None
+        self.configure(url, namespace)
+
+    def configure(self, url: str | None = None, namespace: str | None = None) -> None:
+        """Set the store and the namespace. What is left as None stays as it is."""
+        for what, value in (("url", url), ("namespace", namespace)):
+            if value is not None and not (isinstance(value, str) and value.strip()):
+                shown = repr(value) if isinstance(value, str) else f"a {type(value).__name__}"
+                raise UsageError(f"{what} is {shown}: give it as text, or leave it out to use CRONKIT_{what.upper()}")
+        self._url, self._namespace = url or self._url, namespace or self._namespace
+        if self._opened and (url or namespace):
+            self._opened[0].close()
+            self._opened = None
+
+    @property
+    def settings(self) -> tuple[str | None, str | None]:
+        """The URL and namespace that were given in code, before the environment and the defaults."""
+        return self._url, self._namespace
+
+    @property
+    def store(self) -> Store:
+        return self._open()[0]
+
+    @property
+    def namespace(self) -> str:
+        return self._open()[1]
+
+    def _open(self) -> tuple[Store, str]:
+        if self._opened is None:
+            from cronkit.stores import open_store, resolve_namespace, resolve_url
+
+            namespace = resolve_namespace(self._namespace)
+            opened = open_store(resolve_url(self._url), namespace), namespace
+            self._opened = self._opened or opened  # Another thread may have got here first.
+        return self._opened

@@ -1,0 +1,1 @@
+"""The user's code and its options, checked. Every app imports this, so it loads nothing heavy."""

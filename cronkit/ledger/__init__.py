@@ -1,0 +1,1 @@
+"""How records, runners and notices are laid out in a store. Runners and the calls that steer them share it."""

@@ -1,0 +1,52 @@
+"""Reading and changing many records, within the limits of a store call."""
+
+from collections.abc import Iterable, Iterator
+
+from cronkit.ledger.notices import notice_of
+from cronkit.ledger.rows import Stored, batches, body_size, change, load
+from cronkit.policy import decide
+from cronkit.policy.events import Event
+from cronkit.stores import BATCH, Place, Row, Store
+
+
+def read_all(store: Store, keys: Iterable[str]) -> Iterator[Row | None]:
+    for batch in batches(keys):
+        yield from store.read(batch)[1]
+
+
+def scan_all(
+    store: Store, label: str, *, until: int | None = None, reverse: bool = False, page_size: int = BATCH
+) -> Iterator[Row]:
+    start: Place | None = None
+    while True:
+        page = store.scan(label, start=start, until=until, limit=page_size, reverse=reverse)
+        yield from page.rows
+        if page.next is None or not page.rows:
+            return
+        if until is not None and (page.next[0] < until if reverse else page.next[0] > until):
+            return
+        start = page.next
+
+
+def apply(store: Store, keys: Iterable[str], event: Event) -> dict[str, tuple[Stored, bool]]:
+    """Put each record through `event`, starting over where another writer got there first.
+
+    Returns the records that exist, each as it now stands and with whether the event changed it.
+    """
+    results: dict[str, tuple[Stored, bool]] = {}
+    for batch in batches(keys):
+        stamp, rows = store.read(batch)
+        while rows:
+            changes = []
+            for stored in (load(row) for row in rows if row):
+                key = stored.row.key
+                if decision := decide(stored.record, event, int(stamp.now)):
+                    changes.append(change(key, stored.row, decision.record, decision.history))
+                else:
+                    results[key] = stored, False
+            rows = []
+            for part in batches(changes, body_size):
+                stamp, refused = store.swap([item.write for item in part], notice=notice_of(part))
+                rows += refused.values()
+                results |= {item.write.key: (item.stored, True) for item in part if item.write.key not in refused}
+    return results

@@ -1,0 +1,188 @@
+"""The life of a run: claim, renew, finish, retry."""
+
+from msgspec.structs import replace
+
+from cronkit.policy import ticks
+from cronkit.policy.decision import Decision
+from cronkit.policy.events import Finish, HandBack, Renew, Wake
+from cronkit.policy.records import Entry, Record, Run
+from cronkit.policy.timing import default_lease, retry_time, start_time
+
+LEASE_ENDED = "its runner fell silent and the lease ended"
+
+
+def wake(decision: Decision, event: Wake) -> None:
+    record, now = decision.record, decision.now
+    if (run := record.run) and run.holder:
+        if now < run.until:
+            return
+        _conclude(decision, run, Finish(record.fence, "lost", run.started, now, event.backoff, LEASE_ENDED))
+        record.reaped = run
+    if now < record.held_until or (record.task and record.task.end):
+        return
+    if run := record.run:
+        retry_at = retry_time(record)
+        ticks.overlap(decision, now if retry_at is None else min(now, retry_at))
+        if run.abort:
+            abandon(decision, run, run.abort)
+        elif retry_at is None or now < retry_at:
+            return
+    ticks.catch_up(decision, now)
+    if record.run is None:
+        record.run = _next_run(decision)
+    if run := record.run:
+        run.holder, run.started, run.lease = event.runner, now, event.lease or default_lease(record.plan)
+        run.until = now + run.lease
+        # Following the clock keeps fences rising even if the stored one is lost.
+        run.fence = record.fence = max(record.fence + 1, now * 1000)
+        decision.started = True
+    elif record.next_tick is None and not record.owed:
+        ticks.pause_between_runs(decision)
+        end_task_if_done(decision)
+
+
+def _next_run(decision: Decision) -> Run | None:
+    record, now = decision.record, decision.now
+    ticks.expire(decision)
+    if record.owed and start_time(record, record.owed[0]) <= now:
+        tick, record.owed = record.owed[0], record.owed[1:]
+        return Run(tick, now)
+    if record.triggers:
+        tick, record.triggers = record.triggers[0], record.triggers[1:]
+        return Run(tick, now, manual=True)
+    return None
+
+
+def _held(record: Record, fence: int) -> Run | None:
+    return record.run if record.fence == fence and record.holder else None
+
+
+def renew(decision: Decision, event: Renew) -> None:
+    if run := _held(decision.record, event.fence):
+        run.until = max(run.until, decision.now + run.lease)
+        run.progress = event.progress
+        ticks.overlap(decision, decision.now)
+
+
+def hand_back(decision: Decision, event: HandBack) -> None:
+    record = decision.record
+    if not (run := _held(record, event.fence)):
+        return
+    run.holder, run.until = None, run.started
+    if run.abort or run.superseded:
+        abandon(decision, run, run.abort or "replaced")
+    elif run.attempt == 1 and not run.manual:
+        record.run, record.owed = None, (run.tick, *record.owed)
+
+
+def finish(decision: Decision, event: Finish) -> None:
+    record = decision.record
+    if run := _held(record, event.fence):
+        _conclude(decision, run, event)
+    elif record.reaped and record.reaped.fence == event.fence and event.status != "lost":
+        _accept_late_result(decision, record.reaped, event)
+
+
+def _conclude(decision: Decision, run: Run, event: Finish) -> None:
+    record = decision.record
+    if event.status == "lost":
+        ticks.catch_up(decision, decision.now)
+    else:
+        ticks.overlap(decision, event.finished)
+    delay = _retry_delay(run, event)
+    entry = _entry(run, event, None if delay is None else event.finished + delay)
+    _record_attempt(decision, entry)
+    if entry.retry_at is None:
+        _end_run(decision)
+    else:
+        retries_used = run.retries_used + (event.status != "interrupted")
+        record.run = Run(run.tick, entry.retry_at, run.manual, run.attempt + 1, retries_used)
+
+
+def _retry_delay(run: Run, event: Finish) -> int | None:
+    if event.backoff is None or event.status in ("ok", "aborted") or run.abort or run.superseded:
+        return None
+    if event.status == "interrupted":
+        return 0
+    if run.retries_used >= len(event.backoff):
+        return None
+    return event.backoff[run.retries_used] if event.delay is None else event.delay
+
+
+def _accept_late_result(decision: Decision, run: Run, event: Finish) -> None:
+    """A runner that was cut off has a result. A success stands, unless another attempt has begun since."""
+    record, entry = decision.record, _entry(run, event, None)
+    record.reaped = None
+    if event.status != "ok":
+        decision.keep(entry)
+    elif record.fence != event.fence:
+        decision.note_attempt(entry)
+        _note_success(decision, run.tick)
+    else:
+        _record_attempt(decision, entry)
+        if record.task and record.task.end != "cancelled":
+            record.task.end = None
+        _end_run(decision)
+
+
+def _entry(run: Run, event: Finish, retry_at: int | None) -> Entry:
+    return Entry(
+        event.status,
+        run.tick,
+        event.started,
+        event.finished,
+        event.error,
+        run.attempt,
+        run.holder,
+        event.fence,
+        run.manual,
+        retry_at,
+        result=event.result,
+    )
+
+
+def _record_attempt(decision: Decision, entry: Entry) -> None:
+    decision.note_attempt(entry)
+    # A task's newest attempt already ends its own history, so a large result is not stored twice.
+    decision.record.last = entry if entry.result is None else replace(entry, result=None)
+    if entry.status == "ok":
+        _note_success(decision, entry.tick)
+
+
+def _note_success(decision: Decision, tick: int) -> None:
+    """Jobs read this to learn what is done, so a backfill never moves it back, nor a rehearsal ahead."""
+    if tick <= decision.now:
+        decision.record.last_success = max(tick, decision.record.last_success or tick)
+
+
+def abandon(decision: Decision, run: Run, reason: str) -> None:
+    """End a run that is waiting for its next attempt."""
+    now = decision.now
+    _record_attempt(decision, _entry(run, Finish(decision.record.fence, "aborted", now, now, error=reason), None))
+    _end_run(decision)
+
+
+def _end_run(decision: Decision) -> None:
+    decision.record.run = None
+    ticks.pause_between_runs(decision)
+    end_task_if_done(decision)
+
+
+def end_task_if_done(decision: Decision) -> None:
+    record, task = decision.record, decision.record.task
+    if task is None or task.end or record.run:
+        return
+    one_off = record.plan.schedule is None
+    if task.cancel_reason is None and (not one_off or record.next_tick is not None or record.owed):
+        return
+    last = record.stretch or record.last
+    if one_off and last and last.status == "ok" and last.tick == record.last_tick and record.next_tick is None:
+        task.end = "ok"
+    elif task.cancel_reason is not None or (last and last.status == "aborted"):
+        task.end = "cancelled"
+    else:
+        task.end = "expired" if last and last.status == "missed" else "failed"
+    if one_off and record.next_tick is not None:
+        record.last_tick = record.next_tick
+    task.ended = decision.now
+    record.next_tick, record.owed, record.queued, record.triggers = None, (), None, ()

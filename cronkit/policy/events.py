@@ -1,0 +1,94 @@
+"""Everything that can happen to a record."""
+
+from msgspec import Struct
+
+from cronkit.policy.records import Outcome, Plan, Record
+
+
+class Event(Struct, frozen=True, gc=False):
+    pass
+
+
+class Wake(Event, frozen=True):
+    """The record's time has come, on a runner that has its code."""
+
+    runner: str
+    backoff: tuple[int, ...] | None = None
+    lease: int | None = None
+    """None for the default."""
+
+
+class Renew(Event, frozen=True):
+    """The holder is alive."""
+
+    fence: int
+    progress: tuple[float, float | None] | None = None
+
+
+class Finish(Event, frozen=True):
+    """An attempt's code has stopped."""
+
+    fence: int
+    status: Outcome
+    started: int
+    finished: int
+    backoff: tuple[int, ...] | None = None
+    """None if the run must not be tried again."""
+    error: str | None = None
+    result: bytes | None = None
+    delay: int | None = None
+    """Stands in for the backoff's next delay, where that depends on the error or on chance."""
+
+
+class HandBack(Event, frozen=True):
+    """The holder never started the attempt that it claimed."""
+
+    fence: int
+
+
+class Declare(Event, frozen=True):
+    plan: Plan
+    app: str
+
+
+class Drop(Event, frozen=True):
+    pass
+
+
+class Restore(Event, frozen=True):
+    """The store lost data, and a runner remembers this."""
+
+    known: Record
+    runner: str
+    lease: int | None = None
+
+
+class Trigger(Event, frozen=True):
+    tick: int
+
+
+class Abort(Event, frozen=True):
+    reason: str
+
+
+class Pause(Event, frozen=True):
+    pass
+
+
+class Resume(Event, frozen=True):
+    pass
+
+
+class Cancel(Event, frozen=True):
+    reason: str
+
+
+class Retry(Event, frozen=True):
+    pass
+
+
+class Replace(Event, frozen=True):
+    """A task is added under the key of an unfinished one."""
+
+    new: Record
+    keep: bool = False

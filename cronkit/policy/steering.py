@@ -1,0 +1,113 @@
+"""What operators, deploys and the task calls do to a record."""
+
+from cronkit.policy import ticks
+from cronkit.policy.attempts import abandon, end_task_if_done
+from cronkit.policy.decision import Decision
+from cronkit.policy.events import Abort, Cancel, Declare, Drop, Pause, Replace, Resume, Retry, Trigger
+from cronkit.policy.records import Plan, Run
+from cronkit.policy.timing import first_tick
+
+
+def declare(decision: Decision, event: Declare) -> None:
+    _change_plan(decision, event.plan)
+    decision.record.app, decision.record.dropped = event.app, None
+
+
+def _change_plan(decision: Decision, plan: Plan) -> None:
+    record = decision.record
+    if (plan.schedule, plan.tz) != (record.plan.schedule, record.plan.tz):
+        _account_for_ticks(decision)
+        record.next_tick = first_tick(plan, max(decision.now, record.last_tick))
+    record.plan = plan
+
+
+def _account_for_ticks(decision: Decision) -> None:
+    """Settle the past under the present rules, before they change."""
+    run = decision.record.run
+    if run and decision.now < run.until:
+        ticks.overlap(decision, decision.now)
+    queued = decision.record.queued
+    ticks.catch_up(decision, decision.now, jitter_passed=False)
+    if queued is not None and decision.record.owed == (queued,):
+        decision.record.owed, decision.record.queued = (), queued
+
+
+def drop(decision: Decision, event: Drop) -> None:
+    decision.record.dropped = decision.record.dropped or decision.now
+
+
+def trigger(decision: Decision, event: Trigger) -> None:
+    record = decision.record
+    if event.tick not in record.triggers and len(record.triggers) < ticks.MOST_OWED:
+        record.triggers += (event.tick,)
+
+
+def abort(decision: Decision, event: Abort) -> None:
+    if (run := decision.record.run) is None:
+        return
+    if run.holder:
+        run.abort = run.abort or event.reason
+    else:
+        ticks.overlap(decision, min(decision.now, run.until))
+        abandon(decision, run, event.reason)
+
+
+def pause(decision: Decision, event: Pause) -> None:
+    decision.record.paused = True
+
+
+def resume(decision: Decision, event: Resume) -> None:
+    record = decision.record
+    if not record.paused:
+        return
+    ticks.catch_up(decision, decision.now, jitter_passed=False)
+    record.paused = False
+    if record.next_tick is None and record.run is None:
+        record.next_tick = first_tick(record.plan, max(decision.now, record.last_tick))
+
+
+def cancel(decision: Decision, event: Cancel) -> None:
+    task = decision.record.task
+    if task and not task.end and task.cancel_reason is None:
+        task.cancel_reason = event.reason
+        if decision.record.holder:
+            abort(decision, Abort(event.reason))
+        else:
+            decision.record.run = None
+            end_task_if_done(decision)
+
+
+def retry(decision: Decision, event: Retry) -> None:
+    """Give a task another go, now. One that succeeded, is running or has yet to be tried is left alone."""
+    record, task, now = decision.record, decision.record.task, decision.now
+    if task is None or task.end == "ok" or record.holder:
+        return
+    if record.run:
+        record.run.until = min(record.run.until, now)
+    elif task.end:
+        task.end, task.ended, task.cancel_reason = None, 0, None
+        if record.plan.schedule:
+            record.next_tick = first_tick(record.plan, max(now, record.last_tick))
+        else:
+            record.run = Run(record.last_tick, now, manual=True, attempt=record.last.attempt + 1 if record.last else 1)
+    elif record.plan.schedule and record.last and record.last.status != "ok":
+        trigger(decision, Trigger(record.last.tick))
+
+
+def replace_task(decision: Decision, event: Replace) -> None:
+    record, task, new = decision.record, decision.record.task, event.new
+    if task is None or new.task is None or task.end:
+        return
+    cancelled = task.cancel_reason is not None
+    if event.keep and not cancelled:
+        return
+    task.args, task.tags, task.cancel_reason = new.task.args, new.task.tags, None
+    if record.plan.schedule and new.plan.schedule and not cancelled:
+        _change_plan(decision, new.plan)
+        return
+    record.plan, record.next_tick = new.plan, new.next_tick
+    record.owed, record.queued, record.triggers = (), None, ()
+    if record.run and record.run.holder:
+        record.run.superseded = True
+    else:
+        record.run = None

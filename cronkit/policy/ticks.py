@@ -1,0 +1,94 @@
+"""Accounting for ticks: each one ends up owed a run, skipped or missed."""
+
+from typing import Literal
+
+from cronkit.durations import format_ms
+from cronkit.policy.decision import Decision
+from cronkit.policy.records import Entry, Record
+from cronkit.policy.timing import draw, schedule_of, start_time
+from cronkit.schedules import Between
+
+MOST_OWED = 1000
+REPLACED = "replaced by a newer tick"
+
+
+def catch_up(decision: Decision, until: int, *, jitter_passed: bool = True) -> None:
+    """Account for ticks that came while no run was in their way."""
+    record = decision.record
+    keep = MOST_OWED if record.plan.catch_up == "all" else 1
+    count, ticks = _take(record, until, keep + 1, jitter_passed)
+    waiting = record.owed if record.queued is None else (*record.owed, record.queued)
+    count, ticks = count + len(waiting), waiting + ticks
+    record.owed, record.queued = (), None
+    if record.paused:
+        if count:
+            _not_run(decision, "skipped", "paused", count, ticks[-1])
+        return
+    record.owed = ticks[-keep:]
+    if count > keep:
+        _not_run(decision, "missed", "no runner could start it in time", count - keep, ticks[-keep - 1])
+
+
+def overlap(decision: Decision, until: int) -> None:
+    """Account for ticks that came during the present run."""
+    record = decision.record
+    if record.next_tick is None or record.next_tick > until or record.plan.schedule is None:
+        return
+    if record.paused or record.owed:  # Behind a backlog, a new tick joins it: dropping it would leave a hole.
+        catch_up(decision, until)
+        return
+    if isinstance(schedule_of(record.plan), Between):
+        return
+    count, ticks = _take(record, until, 2)
+    if not count:
+        return
+    if record.plan.overlap != "skip":
+        count -= record.queued is None
+        newest, ticks = ticks[-1], (record.queued or 0, *ticks[:-1])
+        record.queued = newest
+        if record.plan.overlap == "replace" and record.run:
+            record.run.abort = record.run.abort or REPLACED
+    if count:
+        _not_run(decision, "skipped", "overlap", count, ticks[-1])
+
+
+def expire(decision: Decision) -> None:
+    """Give up on owed ticks that would start too late."""
+    record, expires = decision.record, decision.record.plan.expires
+    if expires is None:
+        return
+    late = [tick for tick in record.owed if decision.now > start_time(record, tick) + expires]
+    if late:
+        record.owed = record.owed[len(late) :]
+        _not_run(decision, "missed", f"expired: more than {format_ms(expires)} late", len(late), late[-1])
+
+
+def pause_between_runs(decision: Decision) -> None:
+    """Set the next tick of a `between` schedule, counting from now."""
+    record = decision.record
+    schedule = schedule_of(record.plan)
+    if isinstance(schedule, Between):
+        spread = schedule.high_ms - schedule.low_ms
+        record.next_tick = decision.now + 1 + schedule.low_ms + draw(record, decision.now, spread or 1)
+
+
+def _take(record: Record, until: int, most: int, jitter_passed: bool = True) -> tuple[int, tuple[int, ...]]:
+    """Move past the ticks that are due by `until`. Return how many there were, and the newest of them."""
+    first = record.next_tick
+    if first is None or (start_time(record, first) if jitter_passed else first) > until:
+        return 0, ()
+    schedule = schedule_of(record.plan)
+    following = schedule.next_ms(first) if schedule else None
+    if schedule is None or following is None or following > until:
+        record.last_tick, record.next_tick = first, following
+        return 1, (first,)
+    newest = schedule.last_ms(first, until)[0]
+    if jitter_passed and start_time(record, newest) > until:
+        until = newest - 1
+    ticks = (first, *schedule.last_ms(first, until, most))[-most:]
+    record.last_tick, record.next_tick = ticks[-1], schedule.next_ms(until)
+    return 1 + schedule.count_ms(first, until), ticks
+
+
+def _not_run(decision: Decision, status: Literal["skipped", "missed"], reason: str, count: int, newest: int) -> None:
+    decision.note_ticks_not_run(Entry(status, newest, decision.now, decision.now, reason, count=count))

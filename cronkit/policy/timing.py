@@ -1,0 +1,77 @@
+"""When things are due, as plain functions of a record."""
+
+from hashlib import blake2b
+
+from cronkit.durations import MINUTE, SECOND
+from cronkit.policy.records import Plan, Record
+from cronkit.schedules import Between, Schedule, parse_schedule
+
+SHORTEST_DEFAULT_LEASE = 10 * SECOND
+LONGEST_DEFAULT_LEASE = 5 * MINUTE
+ONE_OFF_LEASE = 30 * SECOND
+
+
+def schedule_of(plan: Plan) -> Schedule | None:
+    return None if plan.schedule is None else parse_schedule(plan.schedule, plan.tz)
+
+
+def default_lease(plan: Plan) -> int:
+    schedule = schedule_of(plan)
+    if schedule is None:
+        return ONE_OFF_LEASE
+    if schedule.interval_ms is None:
+        return LONGEST_DEFAULT_LEASE
+    return min(max(schedule.interval_ms // 6, SHORTEST_DEFAULT_LEASE), LONGEST_DEFAULT_LEASE)
+
+
+def first_tick(plan: Plan, after: int) -> int | None:
+    schedule = schedule_of(plan)
+    if schedule is None or isinstance(schedule, Between):
+        return after
+    return schedule.next_ms(after)
+
+
+def draw(record: Record, salt: int, below: int) -> int:
+    """A number that looks random, and is the same on every replica."""
+    seed = f"{record.task.id if record.task else record.name} {salt}".encode()
+    return int.from_bytes(blake2b(seed, digest_size=8).digest()) % below
+
+
+def start_time(record: Record, tick: int) -> int:
+    """The tick plus its jitter, which stays under the schedule's interval so that ticks keep their order."""
+    if not record.plan.jitter:
+        return tick
+    schedule = schedule_of(record.plan)
+    interval = schedule.interval_ms if schedule and not isinstance(schedule, Between) else None
+    return tick + draw(record, tick, min(record.plan.jitter, interval or record.plan.jitter))
+
+
+def next_tick_time(record: Record) -> int | None:
+    return None if record.next_tick is None else start_time(record, record.next_tick)
+
+
+def retry_time(record: Record) -> int | None:
+    """When the waiting run may go on. A pause holds it, unless someone asked for a run."""
+    run = record.run
+    if run is None or (record.paused and not run.manual and not record.triggers):
+        return None
+    return run.until
+
+
+def wake_at(record: Record) -> int | None:
+    """When any runner should next look at the record: its tick, its retry, or its lease's end."""
+    run = record.run
+    if run and run.holder:
+        return run.until
+    soonest = next_tick_time(record)
+    if run:
+        other = retry_time(record)
+    elif record.triggers:
+        other = 0
+    elif record.owed:
+        other = start_time(record, record.owed[0])
+    else:
+        other = record.queued
+    if soonest is None or (other is not None and other < soonest):
+        soonest = other
+    return None if soonest is None else max(soonest, record.held_until)
