@@ -1,0 +1,1 @@
+"""`cronkit run`: finding the user's app, and the processes that run it."""
