@@ -1,0 +1,3 @@
+-- The id of the newest notice.
+open()
+return {created, notice_count}
