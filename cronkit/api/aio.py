@@ -1,0 +1,66 @@
+"""`app.aio`: every call again, run in a thread so that the event loop goes on."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from functools import wraps
+from itertools import islice
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
+
+from cronkit.stores import BATCH
+
+if TYPE_CHECKING:
+    from cronkit.api.app import App
+    from cronkit.api.tasks import Tasks
+
+Args = ParamSpec("Args")
+Result = TypeVar("Result")
+
+
+def _twin(call: Callable[Args, Result]) -> Callable[Args, Coroutine[Any, Any, Result]]:
+    @wraps(call)
+    async def twin(*args: Args.args, **kwargs: Args.kwargs) -> Result:
+        return await asyncio.to_thread(call, *args, **kwargs)
+
+    return twin
+
+
+def _iterating_twin(call: Callable[Args, Iterator[Result]]) -> Callable[Args, AsyncIterator[Result]]:
+    @wraps(call)
+    async def twin(*args: Args.args, **kwargs: Args.kwargs) -> AsyncIterator[Result]:
+        items = await asyncio.to_thread(call, *args, **kwargs)
+        while chunk := await asyncio.to_thread(lambda: list(islice(items, BATCH))):
+            for item in chunk:
+                yield item
+
+    return twin
+
+
+class AsyncTasks:
+    def __init__(self, tasks: Tasks) -> None:
+        self.add = _twin(tasks.add)
+        self.add_many = _twin(tasks.add_many)
+        self.get = _twin(tasks.get)
+        self.list = _iterating_twin(tasks.list)
+        self.page = _twin(tasks.page)
+        self.count = _twin(tasks.count)
+        self.cancel = _twin(tasks.cancel)
+        self.retry = _twin(tasks.retry)
+        self.prune = _twin(tasks.prune)
+
+
+class AsyncApp:
+    """Cancelling one of these stops the waiting, but not the call."""
+
+    def __init__(self, app: App) -> None:
+        self.tasks = AsyncTasks(app.tasks)
+        self.status = _twin(app.status)
+        self.history = _twin(app.history)
+        self.now = _twin(app.now)
+        self.next = _twin(app.next)
+        self.check = _twin(app.check)
+        self.trigger = _twin(app.trigger)
+        self.abort = _twin(app.abort)
+        self.pause = _twin(app.pause)
+        self.resume = _twin(app.resume)

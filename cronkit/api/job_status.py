@@ -1,0 +1,66 @@
+"""What a job's record means to a person."""
+
+from functools import lru_cache
+
+from msgspec.structs import replace
+
+from cronkit.api.results import Attempt, JobState, JobStatus, Running, moment_or_none
+from cronkit.durations import MINUTE
+from cronkit.policy.records import Record
+from cronkit.policy.timing import retry_time, wake_at
+from cronkit.schedules import parse_schedule
+
+OVERDUE_AFTER = MINUTE
+
+
+def job_status(record: Record, has_runner: bool, now: int) -> JobStatus:
+    schedule = record.plan.schedule or "@manual"
+    retired = record.dropped is not None and not has_runner
+    return JobStatus(
+        name=record.name,
+        schedule=schedule,
+        tz=record.plan.tz,
+        description=_in_words(schedule),
+        state=_state(record, has_runner),
+        next_run_at=None if retired else moment_or_none(next_run_time(record, now)),
+        last_success_at=moment_or_none(record.last_success),
+        skipped=record.skipped,
+        missed=record.missed,
+        last_run=Attempt.of(record.last) if record.last else None,
+        running=Running.of(record.run),
+        triggers=len(record.triggers),
+        paused=record.paused,
+        has_runner=has_runner,
+        dropped_at=moment_or_none(record.dropped),
+        overdue=not record.paused and not retired and _is_late(record, now),
+        failed=bool(record.last and record.last.ended_run_in_failure),
+    )
+
+
+def next_run_time(record: Record, now: int) -> int | None:
+    if record.run and not record.holder:
+        return retry_time(record)
+    if record.triggers and not record.run:
+        return now
+    return None if record.paused else wake_at(replace(record, run=None, triggers=()))
+
+
+def _state(record: Record, has_runner: bool) -> JobState:
+    if record.holder and has_runner:
+        return "running"
+    if record.paused:
+        return "paused"
+    if not has_runner:
+        return "inactive"
+    return "retrying" if record.run else "idle"
+
+
+def _is_late(record: Record, now: int) -> bool:
+    # A trigger does not keep the time it was made, and a tick that waited for a run was not late until that ended.
+    due = wake_at(replace(record, triggers=()))
+    return due is not None and now - max(due, record.last.finished if record.last else 0) > OVERDUE_AFTER
+
+
+@lru_cache(maxsize=4096)
+def _in_words(schedule: str) -> str:
+    return parse_schedule(schedule).describe()

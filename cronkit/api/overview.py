@@ -1,0 +1,110 @@
+"""Reading the status of jobs, tasks and runners, and a job's history."""
+
+import logging
+from collections.abc import Container
+from itertools import islice
+
+from cronkit.api.checks import check_count
+from cronkit.api.job_lookup import read_job, require_data
+from cronkit.api.job_status import job_status
+from cronkit.api.results import Attempt, Backlog, Damaged, RunnerStatus, Status, moment_or_none
+from cronkit.definitions.context import moment
+from cronkit.definitions.definition import check_name
+from cronkit.errors import DamagedRecord
+from cronkit.ledger.fleet import handlers_of, live_runners
+from cronkit.ledger.layout import JOB, JOBS, OPEN, split_status_label, status_label
+from cronkit.ledger.roster import Runner, declared_jobs
+from cronkit.ledger.rows import load, load_as
+from cronkit.ledger.search import scan_from
+from cronkit.policy.records import Entry
+from cronkit.stores import BATCH, HISTORY, Row, Store
+
+LARGEST_PAGE = 1_000_000
+
+
+def read_status(store: Store, namespace: str, job: str | None, limit: int | None, cursor: str | None) -> Status:
+    if job is None:
+        stamp = store.read([])[0]
+        require_data(store, stamp)
+        now = int(stamp.now)
+        rows, cursor = _page_of_jobs(store, limit, cursor)
+    else:
+        now, row = read_job(store, job)
+        rows, cursor = [row], None
+    runners = live_runners(store, now)
+    declared = declared_jobs(store, runners)
+    jobs, damaged = [], []
+    for row in rows:
+        name = row.key.removeprefix(JOB)
+        try:
+            jobs.append(job_status(load(row).record, name in declared, now))
+        except DamagedRecord as error:
+            damaged.append(Damaged(name, str(error)))
+    total = store.tally(JOBS).get(JOBS)
+    return Status(
+        jobs=jobs,
+        damaged=damaged,
+        tasks=_backlogs(store, handlers_of(runners), now) if job is None else [],
+        runners=[_runner_status(runner) for runner in runners],
+        ok=not damaged and not any(one.failed or one.overdue for one in jobs),
+        total_jobs=total.count if total else 0,
+        cursor=cursor,
+        store=store.name,
+        namespace=namespace,
+        now=moment(now),
+    )
+
+
+def _page_of_jobs(store: Store, limit: int | None, cursor: str | None) -> tuple[list[Row], str | None]:
+    if cursor is not None:
+        check_name(cursor)
+    start = None if cursor is None else (0, JOB + cursor)
+    if limit is None:
+        return list(scan_from(store, JOBS, start)), None
+    check_count(limit, "limit", LARGEST_PAGE)
+    rows = list(islice(scan_from(store, JOBS, start, page_size=min(limit + 1, BATCH)), limit + 1))
+    return rows[:limit], rows[limit].key.removeprefix(JOB) if len(rows) > limit else None
+
+
+def _backlogs(store: Store, live_handlers: Container[str], now: int) -> list[Backlog]:
+    tallies = store.tally(OPEN)
+    backlogs = []
+    for name in sorted({split_status_label(label)[1] for label in tallies}):
+        pending, running = tallies.get(status_label("pending", name)), tallies.get(status_label("running", name))
+        first = (pending.first or now) if pending else None  # A task that is wanted at once is filed at zero.
+        backlogs.append(
+            Backlog(
+                name=name,
+                pending=pending.count if pending else 0,
+                running=running.count if running else 0,
+                next_run_at=moment_or_none(first),
+                oldest_due_at=moment(first) if first is not None and first <= now else None,
+                has_runner=name in live_handlers,
+            )
+        )
+    return backlogs
+
+
+def _runner_status(runner: Runner) -> RunnerStatus:
+    return RunnerStatus(
+        id=runner.id,
+        host=runner.host,
+        pid=runner.pid,
+        app=runner.app,
+        started_at=moment(runner.started),
+        seen_at=moment(runner.seen),
+        draining=runner.draining,
+    )
+
+
+def read_history(store: Store, job: str, limit: int | None) -> list[Attempt]:
+    if limit is not None:
+        check_count(limit, "limit", LARGEST_PAGE)
+    stretch = load(read_job(store, job)[1]).record.stretch
+    entries = [load_as(Entry, body) for body in store.history([JOB + job], min(limit or HISTORY, HISTORY))[0]]
+    if None in entries:
+        logging.getLogger("cronkit").warning("Part of the history of %r cannot be read, and is left out.", job)
+    # The stretch may have moved into the history between the two reads.
+    if stretch and not any(one and (one.error, one.started) == (stretch.error, stretch.started) for one in entries):
+        entries.insert(0, stretch)
+    return [Attempt.of(entry) for entry in entries if entry][:limit]

@@ -1,0 +1,60 @@
+"""The `cronkit` command. It is built on `App`'s public calls, and imports what is slow only where it is used."""
+
+import io
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from cronkit.cli import history, previews, run, status, steering, tasks
+from cronkit.cli.output import say, warn
+from cronkit.errors import CronkitError, UsageError
+
+cli = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
+for group in (run, status, history, steering, previews):
+    cli.add_typer(group.commands)
+cli.add_typer(tasks.commands, name="tasks")
+
+
+@cli.callback(invoke_without_command=True)
+def _before_any_command(
+    context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False
+) -> None:
+    """Scheduled work that runs once per tick and never overlaps."""
+    if version:
+        from importlib import metadata
+
+        say(f"cronkit {metadata.version('cronkit')}")
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        say(context.get_help())
+        raise typer.Exit(2)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command, and return its exit code."""
+    args = list(sys.argv[1:] if argv is None else argv)
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        return typer.main.get_command(cli).main(args, "cronkit", standalone_mode=False) or 0
+    except CronkitError as error:
+        warn(_without_passwords(str(error), args))
+        return 2 if isinstance(error, UsageError) else 1
+    except typer.TyperException as error:
+        context = getattr(error, "ctx", None)
+        hint = f" See `{context.command_path} --help`." if context else ""
+        warn(_without_passwords(error.format_message(), args) + hint)
+        return 2
+
+
+def _without_passwords(message: str, args: list[str]) -> str:
+    """A URL that was typed in the wrong place comes back in the message."""
+    from cronkit.stores import redact
+
+    for arg in args:
+        if "://" in arg:
+            url = arg.partition("=")[2] if arg.startswith("--") else arg
+            message = message.replace(url, redact(url))
+    return message

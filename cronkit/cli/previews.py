@@ -1,0 +1,61 @@
+"""`cronkit next` and `cronkit check`, which need no store."""
+
+from datetime import UTC, datetime
+from typing import Annotated
+
+import typer
+
+from cronkit import App, parse_schedule
+from cronkit.cli.options import Json, Target, open_app
+from cronkit.cli.output import say, say_json, styled
+from cronkit.cli.table import Line, table, wrapped
+from cronkit.cli.times import clock, in_words, read_time
+from cronkit.cli.wording import counted, with_zone
+
+commands = typer.Typer()
+
+
+@commands.command("next")
+def next_ticks(
+    expr: Annotated[str, typer.Argument(metavar="EXPR", help="A schedule, in quotes: '0 2 * * *'.")],
+    count: Annotated[int, typer.Option("-n", metavar="N", help="How many ticks.")] = 5,
+    tz: Annotated[str, typer.Option(metavar="ZONE", help="The schedule's time zone.")] = "UTC",
+    after: Annotated[str | None, typer.Option(metavar="TIME", help="Start here instead of now.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Put a schedule in words, and list its next ticks."""
+    ticks = App().next(expr, count, tz=tz, after=None if after is None else read_time(after, "--after", tz))
+    if as_json:
+        say_json(ticks)
+        return
+    now = datetime.now(UTC)
+    words = parse_schedule(expr, tz).describe()
+    say(
+        *wrapped((f"{words[:1].upper()}{words[1:]}{f' ({tz})' if ticks else ''}", "strong")),
+        *(f"  {clock(tick, tz)}  {styled(in_words(tick, now), 'quiet')}" for tick in ticks),
+    )
+
+
+@commands.command()
+def check(target: Target, as_json: Json = False) -> None:
+    """Load an app with no store, and list what it declares."""
+    checked = open_app(target).check()
+    if as_json:
+        say_json(checked)
+        return
+    if checked.jobs:
+        lines = [
+            Line(
+                [
+                    (job.name, "strong"),
+                    with_zone(job.schedule, job.tz),
+                    clock(job.next_run_at, job.tz) if job.next_run_at else "-",
+                ],
+                [(job.description, "quiet")],
+            )
+            for job in checked.jobs
+        ]
+        say(*table(["JOB", "SCHEDULE", "NEXT TICK"], lines), "")
+    if checked.handlers:
+        say(*table(["TASK HANDLER"], [Line([(handler.name, "strong")]) for handler in checked.handlers]), "")
+    say(f"{styled('OK', 'ok')}: {counted(len(checked.jobs), 'job')}, {counted(len(checked.handlers), 'task handler')}.")

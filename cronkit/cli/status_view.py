@@ -1,0 +1,140 @@
+"""How `cronkit status` looks."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+from cronkit.cli.output import command, styled
+from cronkit.cli.table import Cell, Line, fields, table
+from cronkit.cli.times import exact, in_full, relative, span
+from cronkit.cli.wording import NO_HANDLER, counted, headline, running_in_words, with_zone
+
+if TYPE_CHECKING:
+    from cronkit.api.results import Backlog, JobStatus, Status
+
+_MOST_NAMED = 5
+
+
+def status_lines(status: Status, *, in_detail: bool) -> list[str]:
+    sections = []
+    if in_detail and status.jobs:
+        sections.append(_job_in_detail(status.jobs[0], status.now))
+    elif status.jobs or status.damaged:
+        lines = [_job_line(job, status.now) for job in status.jobs]
+        lines += [Line([one.name, "?", ("damaged",) * 2, "", "", "", ""], [one.error]) for one in status.damaged]
+        sections.append(table(["JOB", "SCHEDULE", "STATE", "LAST", "WHEN", "TOOK", "NEXT"], lines))
+    if status.tasks:
+        lines = [_backlog_line(backlog, status.now) for backlog in status.tasks]
+        sections.append(table(["TASK", "PENDING", "RUNNING", "NEXT"], lines))
+    return [line for section in sections for line in (*section, "")] + _summary(status, in_detail)
+
+
+def problems(status: Status) -> str:
+    kinds = {
+        "failed": [job.name for job in status.jobs if job.failed],
+        "overdue": [job.name for job in status.jobs if job.overdue],
+        "damaged": [one.name for one in status.damaged],
+    }
+    return "; ".join(f"{len(names):,} {kind} ({_some_of(names)})" for kind, names in kinds.items() if names)
+
+
+def _some_of(names: list[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
+    return ", ".join(names[:_MOST_NAMED]) + more
+
+
+def _job_line(job: JobStatus, now: datetime) -> Line:
+    last = job.last_run
+    notes = _remarks(job, now)
+    if last and last.error:
+        notes.append((headline(last.error), last.status))
+    if job.skipped or job.missed:
+        notes.append((_ticks_not_run(job), "quiet"))
+    cells: list[Cell] = [
+        (job.name, "strong"),
+        with_zone(job.schedule, job.tz),
+        (job.state, job.state),
+        (last.status, last.status) if last else "-",
+        relative(last.finished_at, now) if last else "-",
+        span(last.duration) if last else "-",
+        ("overdue", "failed") if job.overdue else _next_run(job, now),
+    ]
+    return Line(cells, notes)
+
+
+def _next_run(job: JobStatus, now: datetime) -> str:
+    return "due" if job.next_run_at and job.next_run_at <= now else relative(job.next_run_at, now)
+
+
+def _remarks(job: JobStatus, now: datetime) -> list[Cell]:
+    remarks: list[Cell] = []
+    if job.running and job.has_runner:
+        remarks.append((running_in_words(job.running, now), "running"))
+    elif job.running:
+        ends = job.running.lease_ends_at
+        lease = f"the lease {'ends' if ends > now else 'ended'} {relative(ends, now)}"
+        remarks.append((f"its runner fell silent during an attempt; {lease}", "lost"))
+    if job.overdue and job.next_run_at and job.next_run_at < now:
+        remarks.append((f"was due {relative(job.next_run_at, now)}", "failed"))
+    if job.paused and job.state != "paused":
+        remarks.append(("paused from the end of this attempt", "paused"))
+    if job.triggers:
+        remarks.append(f"{counted(job.triggers, 'triggered run')} waiting")
+    if job.dropped_at and not job.has_runner:
+        remarks.append((f"dropped by a newer deploy {relative(job.dropped_at, now)}", "quiet"))
+    return remarks
+
+
+def _ticks_not_run(job: JobStatus) -> str:
+    counts = {"skipped": job.skipped, "missed": job.missed}
+    return ", ".join(f"{counted(count, 'tick')} {kind}" for kind, count in counts.items() if count)
+
+
+def _job_in_detail(job: JobStatus, now: datetime) -> list[str]:
+    pairs: list[tuple[str, Cell | None]] = [
+        ("Schedule", f"{with_zone(job.schedule, job.tz)} ({job.description})"),
+        ("State", (job.state if job.has_runner else f"{job.state}: no live runner declares it", job.state)),
+        *(("", remark) for remark in _remarks(job, now)),
+        ("Runner", job.running.runner if job.running else None),
+        ("Next run", in_full(job.next_run_at, now, job.tz) or "none planned"),
+        ("Last success", in_full(job.last_success_at, now, job.tz) or "never"),
+        ("Not run", _ticks_not_run(job) or None),
+    ]
+    if last := job.last_run:
+        rerun = command("trigger", job.name, "--for", exact(last.scheduled_at))
+        pairs += [
+            ("Last run", (f"{last.status} after {span(last.duration)}, on attempt {last.attempt}", last.status)),
+            ("  for", in_full(last.scheduled_at, now, job.tz)),
+            ("  ended", in_full(last.finished_at, now, job.tz)),
+            ("  on", last.runner),
+            ("  error", (last.error, last.status) if last.error else None),
+            ("Rerun it", (rerun, "command") if job.failed else None),
+        ]
+    return [styled(job.name, "strong"), *fields(pairs)]
+
+
+def _backlog_line(backlog: Backlog, now: datetime) -> Line:
+    due = backlog.oldest_due_at
+    upcoming = f"oldest due {relative(due, now)}" if due else relative(backlog.next_run_at, now)
+    notes = [] if backlog.has_runner else [(NO_HANDLER, "warning")]
+    return Line([(backlog.name, "strong"), f"{backlog.pending:,}", f"{backlog.running:,}", upcoming], notes)
+
+
+def _summary(status: Status, in_detail: bool) -> list[str]:
+    runners = [f"{one.host} (pid {one.pid}{', draining' if one.draining else ''})" for one in status.runners]
+    shown = len(status.jobs) + len(status.damaged)
+    jobs = None
+    if status.cursor:
+        jobs = f"the first {shown:,} of {status.total_jobs:,}"
+    elif not in_detail and not shown:
+        jobs = "none declared"
+    return fields(
+        [
+            ("Jobs", jobs),
+            ("Problems", None if status.ok or in_detail else (problems(status), "failed")),
+            ("Runners", _some_of(runners) or ("none live: start one with `cronkit run`", "warning")),
+            ("Store", (status.store, "command")),
+            ("Namespace", None if status.namespace == "default" else status.namespace),
+        ]
+    )

@@ -1,0 +1,49 @@
+"""Phrases that several commands share."""
+
+from __future__ import annotations
+
+import sys
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+from cronkit.cli.times import span
+
+if TYPE_CHECKING:
+    from cronkit.api.results import Progress, Running
+
+NO_HANDLER = "waiting: no live runner has this handler"
+
+_BAR_WIDTH = 20
+_LONGEST_HEADLINE = 300
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def with_zone(schedule: str, tz: str) -> str:
+    return schedule if tz == "UTC" else f"{schedule} {tz}"
+
+
+def headline(error: str) -> str:
+    """The start of an error, for a table."""
+    first = error.strip().partition("\n")[0][:_LONGEST_HEADLINE]
+    return first if first == error.strip() else first + " ..."
+
+
+def running_in_words(running: Running, now: datetime) -> str:
+    parts = [_progress(running.progress)] if running.progress else []
+    elapsed = span(max((now - running.started_at).total_seconds(), 0))
+    parts.append(f"{f'attempt {running.attempt}' if running.attempt > 1 else 'running'} for {elapsed}")
+    if running.aborting:
+        parts.append(f"asked to stop: {running.aborting}")
+    return ", ".join(parts)
+
+
+def _progress(progress: Progress) -> str:
+    if not progress.total:
+        return f"{progress.done:,.12g} done"
+    share = min(progress.done / progress.total, 1)
+    full, empty = "█░" if sys.stdout.encoding.lower().startswith("utf") else "#-"
+    bar = (full * int(share * _BAR_WIDTH)).ljust(_BAR_WIDTH, empty)
+    return f"{bar} {int(share * 100)}% ({progress.done:,.12g} of {progress.total:,.12g})"
