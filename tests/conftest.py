@@ -24,6 +24,32 @@ def sqlite_url(tmp_path):
     return f"sqlite:///{tmp_path}/cronkit.db"
 
 
+@pytest.fixture(scope="session")
+def postgresql_server():
+    from tests.support.databases import PostgresqlServer
+
+    with PostgresqlServer() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def mysql_server():
+    from tests.support.databases import MariadbServer
+
+    with MariadbServer() as server:
+        yield server
+
+
+@pytest.fixture
+def postgresql_url(postgresql_server):
+    return postgresql_server.new_database()
+
+
+@pytest.fixture
+def mysql_url(mysql_server):
+    return mysql_server.new_database()
+
+
 @pytest.fixture(params=["redis", "sqlite"])
 def store_url(request):
     if request.param == "redis":

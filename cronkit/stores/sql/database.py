@@ -105,7 +105,7 @@ class Database(ABC):
         """Others may be doing the same at this moment."""
 
     @abstractmethod
-    def is_busy(self, error: BaseException) -> bool:
+    def is_busy(self, error: BaseException | None) -> bool:
         """Whether the transaction lost a race, and certainly changed nothing."""
 
     @abstractmethod

@@ -23,7 +23,7 @@ def add_notice(transaction: Transaction, namespace: Namespace, state: State, not
     return state._replace(last_notice=number)
 
 
-def may_have_missed(cursor: State, state: State) -> bool:
+def _may_have_missed(cursor: State, state: State) -> bool:
     return (
         cursor.created not in (0, state.created)
         or state.revision < cursor.revision
@@ -33,7 +33,7 @@ def may_have_missed(cursor: State, state: State) -> bool:
 
 def read_notices(transaction: Transaction, namespace: Namespace, cursor: State, state: State) -> list[bytes] | None:
     """The notices between two states, or None if some are gone."""
-    if may_have_missed(cursor, state):
+    if _may_have_missed(cursor, state):
         return None
     expected = state.last_notice - cursor.last_notice
     if not expected:

@@ -5,13 +5,13 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from queue import Empty, SimpleQueue
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from cronkit.errors import StoreUnavailable, UsageError
 from cronkit.stores.contract import BATCH, HISTORY, Page, Place, Row, Stamp, Tally, Write
 from cronkit.stores.sql import deadline, reads
 from cronkit.stores.sql.database import Database, NoTables, Purpose, Transaction
-from cronkit.stores.sql.notices import may_have_missed, read_notices
+from cronkit.stores.sql.notices import read_notices
 from cronkit.stores.sql.schema import Namespace
 from cronkit.stores.sql.state import State, empty_state, read_state
 from cronkit.stores.sql.writes import swap
@@ -30,11 +30,17 @@ _DATABASES = {
 _DRIVER_EXTRAS = {"psycopg": ("postgresql", '"psycopg[binary]"'), "pymysql": ("mysql", "pymysql")}
 
 
+class Cursor(NamedTuple):
+    state: State
+    failed_polls: int
+
+
 class SqlStore:
     def __init__(self, url: str, namespace: str) -> None:
         self._database = _open_database(url)
         self._namespace = Namespace(namespace)
         self._listeners: set[SimpleQueue[None]] = set()
+        self._failed_polls = 0
 
     @property
     def name(self) -> str:
@@ -94,9 +100,9 @@ class SqlStore:
         _, entries = self._query(lambda transaction, _: reads.read_history(transaction, self._namespace, keys, limit))
         return entries or [[] for _ in keys]
 
-    def listen(self, cursor: State | None, timeout: float) -> tuple[State, list[bytes] | None]:
+    def listen(self, cursor: Cursor | None, timeout: float) -> tuple[Cursor, list[bytes] | None]:
         if cursor is None:
-            return self._query(lambda *_: None, "listen")[0], []
+            return self._poll(None)
         end = time.monotonic() + timeout
         # Swaps made through this object cut the wait short. Those of others are found by polling.
         wake: SimpleQueue[None] = SimpleQueue()
@@ -120,13 +126,21 @@ class SqlStore:
     def close(self) -> None:
         self._database.close()
 
-    def _poll(self, cursor: State) -> tuple[State, list[bytes] | None]:
-        state, notices = self._query(
-            lambda transaction, state: read_notices(transaction, self._namespace, cursor, state), "listen"
-        )
-        if not state.created and not may_have_missed(cursor, state):
-            return state, []
-        return state, notices
+    def _poll(self, cursor: Cursor | None) -> tuple[Cursor, list[bytes] | None]:
+        def work(transaction: Transaction, state: State) -> list[bytes] | None:
+            return read_notices(transaction, self._namespace, cursor.state if cursor else state, state)
+
+        try:
+            state, notices = self._query(work, "listen")
+        except StoreUnavailable:
+            self._failed_polls += 1
+            raise
+        present = Cursor(state, self._failed_polls)
+        if cursor and cursor.failed_polls != present.failed_polls:
+            return present, None  # Listeners share connections, so another may have met the break.
+        if not state.created:
+            return present, None if cursor and cursor.state.created else []
+        return present, notices
 
     def _query(self, work: Callable[[Transaction, State], T], purpose: Purpose = "read") -> tuple[State, T | None]:
         """The namespace's state and the work's result, which is None if the database has no tables yet."""
