@@ -56,7 +56,8 @@ def read_backoff(backoff: BackoffLike | None, attempts: int | None) -> Backoff |
             f"backoff is {backoff!r:.80}: give a list of fewer than {MOST_ATTEMPTS:,} delays such as [1, 4, 8], "
             "exponential(...), or a tenacity wait strategy with attempts="
         )
-    return Backoff(tuple(to_ms(delay, "a delay in backoff") for delay in backoff)) if backoff else None
+    delays: Sequence[Any] = backoff
+    return Backoff(tuple(to_ms(delay, "a delay in backoff") for delay in delays)) if delays else None
 
 
 def _sample(strategy: WaitStrategy, attempts: int) -> Backoff:

@@ -79,15 +79,17 @@ def define_job(
         signal = options.get("signal")
         if signal is not None and not isinstance(signal, AbortSignal):
             raise UsageError(f"signal is {signal!r:.80}: give a cronkit.AbortSignal()")
+        tz = options.get("tz", schedule.tz if isinstance(schedule, Schedule) else "UTC")
+        jitter = options.get("jitter")
         shared = _shared(name, fn, options, place)
         shared.parameters.check(args or ())
         return shared._replace(
-            schedule=parse_schedule(schedule, options.get("tz", "UTC")),
+            schedule=parse_schedule(schedule, tz),
             args=dict(args) if args else None,
             overlap=choose("overlap", options.get("overlap", "skip"), get_args(Overlap)),
             catch_up=choose("catch_up", options.get("catch_up", "latest"), get_args(CatchUp)),
             expires=positive_ms(options.get("expires"), "expires"),
-            jitter=to_ms(options.get("jitter") or 0, "jitter"),
+            jitter=0 if jitter is None else to_ms(jitter, "jitter"),
             signal=signal,
         )
     except UsageError as error:

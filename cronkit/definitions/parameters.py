@@ -3,11 +3,13 @@
 import inspect
 import re
 from collections.abc import Callable, Iterable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 from cronkit.definitions.context import Context
 from cronkit.errors import UsageError
+
+_CONTEXT_AS_TEXT = r"['\"]?((\w+\.)?Optional\[)?(\w+\.)?Context\]?( \| None)?['\"]?"
 
 
 class Parameters(NamedTuple):
@@ -41,7 +43,11 @@ def parameters_of(fn: Callable[..., Any]) -> Parameters:
 
 
 def _inspect(fn: Callable[..., Any]) -> Parameters:
-    target = fn if inspect.isroutine(fn) or inspect.isclass(fn) or hasattr(fn, "func") else type(fn).__call__
+    target = fn
+    while isinstance(target, partial):
+        target = target.func
+    if not inspect.isroutine(target) and not inspect.isclass(target):
+        target = type(target).__call__
     if inspect.isgeneratorfunction(target) or inspect.isasyncgenfunction(target):
         raise UsageError("the function is a generator, so calling it would run none of its code: remove the yield")
     try:
@@ -71,5 +77,5 @@ _cached = lru_cache(maxsize=256)(_inspect)
 def _is_context(parameter: inspect.Parameter) -> bool:
     annotation = parameter.annotation
     if isinstance(annotation, str):
-        return parameter.name == "ctx" or bool(re.fullmatch(r"['\"]?(\w+\.)?Context['\"]?( \| None)?", annotation))
+        return parameter.name == "ctx" or bool(re.fullmatch(_CONTEXT_AS_TEXT, annotation))
     return parameter.name == "ctx" or annotation is Context or Context in getattr(annotation, "__args__", ())

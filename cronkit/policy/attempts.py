@@ -6,7 +6,7 @@ from cronkit.policy import ticks
 from cronkit.policy.decision import Decision
 from cronkit.policy.events import Finish, HandBack, Renew, Wake
 from cronkit.policy.records import Entry, Record, Run
-from cronkit.policy.timing import default_lease, retry_time, start_time
+from cronkit.policy.timing import CLOCK_SLACK, default_lease, retry_time, start_time
 
 LEASE_ENDED = "its runner fell silent and the lease ended"
 
@@ -44,7 +44,9 @@ def wake(decision: Decision, event: Wake) -> None:
 def _next_run(decision: Decision) -> Run | None:
     record, now = decision.record, decision.now
     ticks.expire(decision)
-    if record.owed and start_time(record, record.owed[0]) <= now:
+    # The older goes first, or a job that is always behind would never get to its trigger.
+    trigger_first = record.triggers and record.owed and record.triggers[0] < record.owed[0]
+    if record.owed and not trigger_first and start_time(record, record.owed[0]) <= now:
         tick, record.owed = record.owed[0], record.owed[1:]
         return Run(tick, now)
     if record.triggers:
@@ -115,14 +117,15 @@ def _accept_late_result(decision: Decision, run: Run, event: Finish) -> None:
     record.reaped = None
     if event.status != "ok":
         decision.keep(entry)
-    elif record.fence != event.fence:
+    elif record.fence != event.fence or (record.run and record.run.tick != run.tick):
         decision.note_attempt(entry)
         _note_success(decision, run.tick)
     else:
         _record_attempt(decision, entry)
-        if record.task and record.task.end != "cancelled":
-            record.task.end = None
-        _end_run(decision)
+        if record.run:
+            _end_run(decision)
+        elif record.task and record.task.end == "failed":
+            record.task.end = "ok"
 
 
 def _entry(run: Run, event: Finish, retry_at: int | None) -> Entry:
@@ -151,7 +154,7 @@ def _record_attempt(decision: Decision, entry: Entry) -> None:
 
 def _note_success(decision: Decision, tick: int) -> None:
     """Jobs read this to learn what is done, so a backfill never moves it back, nor a rehearsal ahead."""
-    if tick <= decision.now:
+    if tick <= decision.now + CLOCK_SLACK:
         decision.record.last_success = max(tick, decision.record.last_success or tick)
 
 
@@ -173,10 +176,11 @@ def end_task_if_done(decision: Decision) -> None:
     if task is None or task.end or record.run:
         return
     one_off = record.plan.schedule is None
-    if task.cancel_reason is None and (not one_off or record.next_tick is not None or record.owed):
+    more_to_run = not one_off or record.next_tick is not None or record.owed
+    if more_to_run and task.cancel_reason is None:
         return
     last = record.stretch or record.last
-    if one_off and last and last.status == "ok" and last.tick == record.last_tick and record.next_tick is None:
+    if not more_to_run and last and last.status == "ok" and last.tick == record.last_tick:
         task.end = "ok"
     elif task.cancel_reason is not None or (last and last.status == "aborted"):
         task.end = "cancelled"

@@ -5,7 +5,7 @@ from cronkit.policy.attempts import abandon, end_task_if_done
 from cronkit.policy.decision import Decision
 from cronkit.policy.events import Abort, Cancel, Declare, Drop, Pause, Replace, Resume, Retry, Trigger
 from cronkit.policy.records import Plan, Run
-from cronkit.policy.timing import first_tick
+from cronkit.policy.timing import fresh_tick
 
 
 def declare(decision: Decision, event: Declare) -> None:
@@ -15,21 +15,12 @@ def declare(decision: Decision, event: Declare) -> None:
 
 def _change_plan(decision: Decision, plan: Plan) -> None:
     record = decision.record
-    if (plan.schedule, plan.tz) != (record.plan.schedule, record.plan.tz):
-        _account_for_ticks(decision)
-        record.next_tick = first_tick(plan, max(decision.now, record.last_tick))
+    if (plan.schedule, plan.tz) == (record.plan.schedule, record.plan.tz):
+        record.plan = plan
+        return
+    ticks.catch_up(decision, decision.now, jitter_passed=False)  # What was due under the old schedule is kept.
     record.plan = plan
-
-
-def _account_for_ticks(decision: Decision) -> None:
-    """Settle the past under the present rules, before they change."""
-    run = decision.record.run
-    if run and decision.now < run.until:
-        ticks.overlap(decision, decision.now)
-    queued = decision.record.queued
-    ticks.catch_up(decision, decision.now, jitter_passed=False)
-    if queued is not None and decision.record.owed == (queued,):
-        decision.record.owed, decision.record.queued = (), queued
+    record.next_tick = fresh_tick(record, decision.now)
 
 
 def drop(decision: Decision, event: Drop) -> None:
@@ -63,7 +54,7 @@ def resume(decision: Decision, event: Resume) -> None:
     ticks.catch_up(decision, decision.now, jitter_passed=False)
     record.paused = False
     if record.next_tick is None and record.run is None:
-        record.next_tick = first_tick(record.plan, max(decision.now, record.last_tick))
+        record.next_tick = fresh_tick(record, decision.now)
 
 
 def cancel(decision: Decision, event: Cancel) -> None:
@@ -87,7 +78,7 @@ def retry(decision: Decision, event: Retry) -> None:
     elif task.end:
         task.end, task.ended, task.cancel_reason = None, 0, None
         if record.plan.schedule:
-            record.next_tick = first_tick(record.plan, max(now, record.last_tick))
+            record.next_tick = fresh_tick(record, now)
         else:
             record.run = Run(record.last_tick, now, manual=True, attempt=record.last.attempt + 1 if record.last else 1)
     elif record.plan.schedule and record.last and record.last.status != "ok":
@@ -105,7 +96,8 @@ def replace_task(decision: Decision, event: Replace) -> None:
     if record.plan.schedule and new.plan.schedule and not cancelled:
         _change_plan(decision, new.plan)
         return
-    record.plan, record.next_tick = new.plan, new.next_tick
+    record.plan = new.plan
+    record.next_tick = fresh_tick(record, decision.now) if new.plan.schedule else new.next_tick
     record.owed, record.queued, record.triggers = (), None, ()
     if record.run and record.run.holder:
         record.run.superseded = True

@@ -1,11 +1,12 @@
 """Accounting for ticks: each one ends up owed a run, skipped or missed."""
 
+from itertools import takewhile
 from typing import Literal
 
 from cronkit.durations import format_ms
 from cronkit.policy.decision import Decision
 from cronkit.policy.records import Entry, Record
-from cronkit.policy.timing import draw, schedule_of, start_time
+from cronkit.policy.timing import draw, next_tick_time, schedule_of, start_time
 from cronkit.schedules import Between
 
 MOST_OWED = 1000
@@ -17,6 +18,8 @@ def catch_up(decision: Decision, until: int, *, jitter_passed: bool = True) -> N
     record = decision.record
     keep = MOST_OWED if record.plan.catch_up == "all" else 1
     count, ticks = _take(record, until, keep + 1, jitter_passed)
+    if record.run and not count and not record.paused:
+        return  # A queued tick stays queued, so that a newer one can take its place.
     waiting = record.owed if record.queued is None else (*record.owed, record.queued)
     count, ticks = count + len(waiting), waiting + ticks
     record.owed, record.queued = (), None
@@ -32,22 +35,22 @@ def catch_up(decision: Decision, until: int, *, jitter_passed: bool = True) -> N
 def overlap(decision: Decision, until: int) -> None:
     """Account for ticks that came during the present run."""
     record = decision.record
-    if record.next_tick is None or record.next_tick > until or record.plan.schedule is None:
+    if record.next_tick is None or record.next_tick > until:  # The usual case, without the cost of jitter.
         return
+    plan, due = record.plan, next_tick_time(record)
+    if due is None or due > until:
+        return
+    working_off_backlog = record.owed and plan.catch_up == "all"
+    if plan.overlap == "replace" and record.run and not record.paused and not working_off_backlog:
+        record.run.abort = record.run.abort or REPLACED
     if record.paused or record.owed:  # Behind a backlog, a new tick joins it: dropping it would leave a hole.
         catch_up(decision, until)
         return
-    if isinstance(schedule_of(record.plan), Between):
-        return
     count, ticks = _take(record, until, 2)
-    if not count:
-        return
-    if record.plan.overlap != "skip":
+    if plan.overlap != "skip":
         count -= record.queued is None
         newest, ticks = ticks[-1], (record.queued or 0, *ticks[:-1])
         record.queued = newest
-        if record.plan.overlap == "replace" and record.run:
-            record.run.abort = record.run.abort or REPLACED
     if count:
         _not_run(decision, "skipped", "overlap", count, ticks[-1])
 
@@ -57,7 +60,7 @@ def expire(decision: Decision) -> None:
     record, expires = decision.record, decision.record.plan.expires
     if expires is None:
         return
-    late = [tick for tick in record.owed if decision.now > start_time(record, tick) + expires]
+    late = list(takewhile(lambda tick: decision.now > start_time(record, tick) + expires, record.owed))
     if late:
         record.owed = record.owed[len(late) :]
         _not_run(decision, "missed", f"expired: more than {format_ms(expires)} late", len(late), late[-1])
@@ -68,14 +71,14 @@ def pause_between_runs(decision: Decision) -> None:
     record = decision.record
     schedule = schedule_of(record.plan)
     if isinstance(schedule, Between):
-        spread = schedule.high_ms - schedule.low_ms
-        record.next_tick = decision.now + 1 + schedule.low_ms + draw(record, decision.now, spread or 1)
+        pause = schedule.low_ms + draw(record, decision.now, schedule.high_ms - schedule.low_ms + 1)
+        record.next_tick = max(decision.now + pause, decision.now + 1, record.last_tick + 1)
 
 
 def _take(record: Record, until: int, most: int, jitter_passed: bool = True) -> tuple[int, tuple[int, ...]]:
     """Move past the ticks that are due by `until`. Return how many there were, and the newest of them."""
-    first = record.next_tick
-    if first is None or (start_time(record, first) if jitter_passed else first) > until:
+    first, due = record.next_tick, next_tick_time(record)
+    if first is None or due is None or (due if jitter_passed else first) > until:
         return 0, ()
     schedule = schedule_of(record.plan)
     following = schedule.next_ms(first) if schedule else None

@@ -1,5 +1,6 @@
 """When things are due, as plain functions of a record."""
 
+from functools import lru_cache
 from hashlib import blake2b
 
 from cronkit.durations import MINUTE, SECOND
@@ -9,8 +10,11 @@ from cronkit.schedules import Between, Schedule, parse_schedule
 SHORTEST_DEFAULT_LEASE = 10 * SECOND
 LONGEST_DEFAULT_LEASE = 5 * MINUTE
 ONE_OFF_LEASE = 30 * SECOND
+CLOCK_SLACK = SECOND
+"""How far apart two readings of the store's clock may be."""
 
 
+@lru_cache(maxsize=16384)
 def schedule_of(plan: Plan) -> Schedule | None:
     return None if plan.schedule is None else parse_schedule(plan.schedule, plan.tz)
 
@@ -31,6 +35,12 @@ def first_tick(plan: Plan, after: int) -> int | None:
     return schedule.next_ms(after)
 
 
+def fresh_tick(record: Record, now: int) -> int | None:
+    """The plan's first tick from now on, and never one that is already accounted for."""
+    tick = first_tick(record.plan, max(now, record.last_tick))
+    return None if tick is None else max(tick, record.last_tick + 1)
+
+
 def draw(record: Record, salt: int, below: int) -> int:
     """A number that looks random, and is the same on every replica."""
     seed = f"{record.task.id if record.task else record.name} {salt}".encode()
@@ -47,7 +57,10 @@ def start_time(record: Record, tick: int) -> int:
 
 
 def next_tick_time(record: Record) -> int | None:
-    return None if record.next_tick is None else start_time(record, record.next_tick)
+    """When the next tick comes. During a run, only a schedule that follows the clock has one."""
+    if record.next_tick is None or (record.run and isinstance(schedule_of(record.plan), Between | None)):
+        return None
+    return start_time(record, record.next_tick)
 
 
 def retry_time(record: Record) -> int | None:
