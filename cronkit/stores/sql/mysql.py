@@ -41,7 +41,7 @@ class _Options(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     ssl_disabled: bool | None = None
 
 
-class _Connection(pymysql.Connection):  # type: ignore[type-arg]
+class _Connection(pymysql.Connection):
     # PyMySQL consults these before each packet. Rounding spares it a system call for most of them.
     _read_timeout = _write_timeout = property(lambda _: round(deadline.remaining(), 1) + 0.05, lambda *_: None)
 
