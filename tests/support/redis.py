@@ -155,11 +155,11 @@ class _Sentinel(RedisServer):
 
 
 class RedisSentinel(_Running):
-    """A primary, its replicas and three sentinels."""
+    """A primary, its replicas and three sentinels. Lower `down_after_ms` to have a dead primary replaced soon."""
 
     service = "main"
 
-    def __init__(self, folder, *, replicas=1, tls=None, password=None, sentinel_password=None, down_after_ms=1000):
+    def __init__(self, folder, *, replicas=1, tls=None, password=None, sentinel_password=None, down_after_ms=30_000):
         options = {"tls": tls, "password": password}
         first = RedisServer(Path(folder, "server0"), **options)
         self.servers = [first]
@@ -173,7 +173,7 @@ class RedisSentinel(_Running):
         settings = [
             f"monitor {self.service} {HOST} {first.port} 2",
             f"down-after-milliseconds {self.service} {down_after_ms}",
-            f"failover-timeout {self.service} 3000",
+            f"failover-timeout {self.service} 5000",
             *([f"auth-pass {self.service} {password}"] if password else []),
         ]
         for sentinel in self.sentinels:
@@ -278,7 +278,8 @@ class RedisCluster(_Running):
         cluster = ["--cluster-enabled", "yes", "--cluster-node-timeout", "2000", *self._extra_args]
         while True:
             node = RedisServer(self._folder / f"node{len(self.nodes)}", *cluster, **self._options)
-            if _is_free(node.port + 10000):  # The cluster bus, which Redis 6.2 cannot move.
+            bus_port = node.port + 10_000  # Redis 6.2 cannot move it, so keep it clear of what `free_port` gives out.
+            if bus_port >= 22_000 and _is_free(bus_port):
                 self.nodes.append(node)
                 return node
 
@@ -287,7 +288,7 @@ def _is_free(port):
     with socket.socket() as probe:
         try:
             probe.bind((HOST, port))
-        except (OSError, OverflowError):
+        except OSError:
             return False
     return True
 

@@ -25,7 +25,7 @@ def is_wrong_server(error: redis.RedisError) -> bool:
 def describe(error: BaseException) -> str:
     text = re.sub(r"Error running script \(.*?\): |@?user_script: ?\d+: -?| script: \w+, on .*", "", str(error))
     text = " ".join(text.split()).rstrip(".")
-    if isinstance(error, redis.AuthenticationError):
+    if isinstance(error, redis.AuthenticationError) or text.startswith("Protocol error: unauthenticated"):
         return "the user name or password is wrong or missing"
     if isinstance(error, MovedError):
         return "the server is a cluster node that does not hold this namespace; use redis+cluster:// for a cluster"

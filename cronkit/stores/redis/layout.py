@@ -14,6 +14,8 @@ NO_ROW = b"no such row"
 """Stands for the version of an absent row. It is too long to be any stored value's."""
 POSITION_DIGITS = 16
 LAST_POSITION = 10**POSITION_DIGITS - 1
+MEMBER = f"%s\0%0{POSITION_DIGITS}d%s"
+"""An index member: label, position and key, spelt so that they sort in that order."""
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(tuple[tuple[tuple[str, int], ...], bytes]).decode
@@ -42,7 +44,7 @@ def to_row(key: str, value: bytes, labels_if_damaged: tuple[tuple[str, int], ...
 
 
 def to_member(label: str, position: int, key: str = "") -> bytes:
-    return f"{label}\0{min(position, LAST_POSITION):016d}{key}".encode()
+    return (MEMBER % (label, min(position, LAST_POSITION), key)).encode()
 
 
 def to_place(member: bytes, key_start: int) -> Place:
@@ -53,7 +55,7 @@ def pack_swap(
     keys: Keys, writes: Sequence[Write], notice: bytes | None, window: tuple[int, int] | None, atomic: bool
 ) -> tuple[list[str], list[Argument]]:
     """The KEYS and ARGV of swap.lua."""
-    names, versions, values, items = [], [], [], list[bytes]()
+    names, versions, values, items = [], [], [], list[Argument]()
     extras: list[int] = []
     redis_keys = keys.shared.copy()
     for write in writes:
@@ -68,10 +70,16 @@ def pack_swap(
             if new.labels == before and not write.history:
                 continue
         after, entries = ((), ()) if new is None else (new.labels, write.history[-HISTORY:])
-        removed = [to_member(*label, key) for label in before if label not in after]
-        added = [to_member(*label, key) for label in after if label not in before]
-        extras += len(names), len(removed), len(added), len(entries)
-        items += *removed, *added, *entries
+        start = len(items)
+        for label in before:
+            if label not in after:
+                items.append(MEMBER % (*label, key))
+        middle = len(items)
+        for label in after:
+            if label not in before:
+                items.append(MEMBER % (*label, key))
+        extras += len(names), middle - start, len(items) - middle, len(entries)
+        items += entries
         if new is None or entries:
             redis_keys.append(keys.history_prefix + key)
     plan = _encode((len(names), atomic, notice is not None, *(window or (0, LAST_POSITION)), extras))

@@ -1,13 +1,14 @@
 """Waiting for notices. An entry's id is the namespace's `created` and a count, so a gap or a loss shows."""
 
+from functools import partial
 from math import ceil
 from time import monotonic
 from typing import NamedTuple
 
 from cronkit.stores.redis.connection import Connection
 from cronkit.stores.redis.pool import Pool
-from cronkit.stores.redis.scripts import HEAD
-from cronkit.stores.redis.server import CALL_TIME, Server
+from cronkit.stores.redis.scripts import HEAD, RESUME
+from cronkit.stores.redis.server import Server
 
 LONGEST_BLOCK = 2.0
 """A longer wait is cut into pieces, so that a server which has gone silent is noticed in time."""
@@ -26,35 +27,34 @@ class Notices:
 
     def listen(self, cursor: Cursor | None, timeout: float) -> tuple[Cursor, list[bytes] | None]:
         if cursor is None:
-            return self._server.use(self._head, pool=self._pool), []
+            return self._server.use(self._resume, pool=self._pool), []
         end = monotonic() + timeout
-        return self._server.use(lambda connection: self._wait(connection, cursor, end), pool=self._pool)
+        while True:
+            cursor, notices = self._server.use(partial(self._wait, cursor, end), pool=self._pool)
+            if notices != [] or monotonic() >= end:
+                return cursor, notices
 
     def close(self) -> None:
         self._pool.clear()
 
-    def _head(self, connection: Connection) -> Cursor:
-        created, number = HEAD(connection, self._server.keys.shared)
+    def _resume(self, connection: Connection) -> Cursor:
+        created, number = RESUME(connection, self._server.keys.shared)
         return Cursor(created, number, self._pool.generation)
 
-    def _wait(self, connection: Connection, cursor: Cursor, end: float) -> tuple[Cursor, list[bytes] | None]:
-        head = self._head(connection)
+    def _wait(self, cursor: Cursor, end: float, connection: Connection) -> tuple[Cursor, list[bytes] | None]:
+        created, number = HEAD(connection, self._server.keys.shared)
+        head = Cursor(created, number, self._pool.generation)
         if head.generation != cursor.generation or cursor.created not in (0, head.created) or head < cursor:
-            return head, None
-        notices: list[bytes] = []
-        while True:
-            block = 0 if cursor < head else min(end - monotonic(), LONGEST_BLOCK)
-            for created, number, notice in self._read(connection, cursor, block):
-                if (created, number) != ((cursor.created, cursor.number + 1) if cursor.created else (created, 0)):
-                    return self._head(connection), None
-                cursor = Cursor(created, number, cursor.generation)
-                if number:  # Entry 0 only marks the namespace's creation.
-                    notices.append(notice)
-            if cursor < head:
-                return head, None
-            if notices or monotonic() >= end:
-                return cursor, notices
-            connection.deadline = monotonic() + CALL_TIME
+            return self._resume(connection), None
+        notices = []
+        block = 0 if cursor < head else min(end - monotonic(), LONGEST_BLOCK)
+        for created, number, notice in self._read(connection, cursor, block):
+            if (created, number) != ((cursor.created, cursor.number + 1) if cursor.created else (created, 0)):
+                return self._resume(connection), None
+            cursor = Cursor(created, number, cursor.generation)
+            if number:  # Entry 0 only marks the namespace's creation.
+                notices.append(notice)
+        return (head, None) if cursor < head else (cursor, notices)
 
     def _read(self, connection: Connection, after: Cursor, block: float) -> list[tuple[int, int, bytes]]:
         wait = ("BLOCK", ceil(block * 1000)) if block > 0 else ()

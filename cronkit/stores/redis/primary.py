@@ -12,11 +12,12 @@ from typing import NamedTuple, Protocol
 import redis
 
 from cronkit.stores.redis.connection import Connection
-from cronkit.stores.redis.settings import Address
+from cronkit.stores.redis.pool import Pool
+from cronkit.stores.redis.settings import Address, Login
 
 log = logging.getLogger("cronkit")
 
-REPLICA_WAIT = 0.5
+REPLICA_WAIT = 1.0
 """Seconds for replicas to acknowledge a write."""
 RECHECK = 5.0
 """Seconds for which knowledge of the primary and its replicas is reused."""
@@ -66,33 +67,46 @@ class FixedPrimary:
 
     patience = 3.0
 
-    def __init__(self, address: Address) -> None:
+    def __init__(self, address: Address, login: Login) -> None:
         self._address = address
         self._replicated = False
         self._recount_at = 0.0
         self._shortfall = Shortfall(self.patience)
+        self._bystander = Pool(login)
 
     def find(self, deadline: float) -> Address:
         return self._address
 
     def confirm(self, connection: Connection) -> None:
         if not self._replicated and monotonic() >= self._recount_at:
-            self._replicated = _has_replicas(connection)
+            self._replicated = self._has_replicas(connection)
             self._recount_at = monotonic() + RECHECK
         if not self._replicated:
             return
         if not _wait(connection, 1):
             self._shortfall.tolerate(self._address, 0, 1)
             self._replicated = False
-            self._recount_at = monotonic() + (REPLICATION_TIMEOUT if _has_replicas(connection) else RECHECK)
+            self._recount_at = monotonic() + REPLICATION_TIMEOUT
         self._shortfall.end()
 
     def doubt(self) -> None:
-        """The next connection may reach another server, which may itself be a replica."""
         self._recount_at = 0.0
 
     def close(self) -> None:
-        pass
+        self._bystander.clear()
+
+    def _has_replicas(self, connection: Connection) -> bool:
+        with suppress(redis.ResponseError):
+            role = connection.call("ROLE")
+            return role[0] == b"master" and bool(role[2])
+        # ROLE may be forbidden. WAIT counts the replicas that have caught up with the connection's last command,
+        # so only a connection that has been idle can count them without blocking.
+        with suppress(redis.ResponseError):
+            if not self._recount_at:
+                return bool(connection.call("WAIT", 1, 10))
+            with self._bystander.borrow(self._address, connection.deadline) as bystander:
+                return bool(bystander.call("WAIT", 0, 1))
+        return False
 
 
 class ElectedPrimary:
@@ -158,13 +172,3 @@ def _wait(connection: Connection, replicas: int) -> int:
         return int(connection.call("WAIT", replicas, int(REPLICA_WAIT * 1000), blocks_for=REPLICA_WAIT))
     except redis.ResponseError as error:
         raise redis.ConnectionError(f"cannot confirm a write to {connection.address}: {error}") from None
-
-
-def _has_replicas(connection: Connection) -> bool:
-    with suppress(redis.ResponseError):
-        role = connection.call("ROLE")
-        return role[0] == b"master" and bool(role[2])
-    # ROLE may be forbidden. WAIT counts only replicas that have caught up, so it needs a moment.
-    with suppress(redis.ResponseError):
-        return bool(connection.call("WAIT", 1, 5))
-    return False

@@ -15,8 +15,8 @@ def find_risks(connection: Connection) -> list[str]:
     if policy.startswith("allkeys") and facts.get("maxmemory") != "0":
         risks.append(f"Redis may evict locks and tasks: maxmemory-policy is {policy}. Set it to noeviction.")
     if facts.get("aof_enabled") == "0" and "save" in facts:
-        loss = "what was written since its last snapshot" if facts["save"] else "every lock and task"
-        risks.append(f"Redis loses {loss} if it {'crashes' if facts['save'] else 'restarts'}. Set appendonly to yes.")
+        loss = "all since its last snapshot if it crashes" if facts["save"] else "every lock and task if it restarts"
+        risks.append(f"Redis loses {loss}. Set appendonly to yes.")
     if facts.get("role") == "slave":
         risks.append("This Redis is a replica. Point the URL at the primary, or use redis+sentinel://.")
     return risks

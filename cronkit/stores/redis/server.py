@@ -99,4 +99,4 @@ def _primary(settings: Settings, keys: Keys) -> FixedPrimary | ElectedPrimary:
         return ElectedPrimary(Sentinels(settings))
     if settings.kind == "cluster":
         return ElectedPrimary(Cluster(settings, keys.rows))
-    return FixedPrimary(settings.addresses[0])
+    return FixedPrimary(settings.addresses[0], settings.login)
