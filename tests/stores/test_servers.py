@@ -18,7 +18,12 @@ from tests.stores.relay import Relay
 from tests.support import wait_until
 
 
-@pytest.fixture(scope="module", params=["postgresql", "mysql"])
+def on(database):
+    """Keeps a database's tests on one xdist worker, so that its server starts once."""
+    return pytest.mark.xdist_group(database)
+
+
+@pytest.fixture(scope="module", params=[pytest.param(name, marks=on(name)) for name in ("postgresql", "mysql")])
 def server(request):
     return request.getfixturevalue(f"{request.param}_server")
 
@@ -229,6 +234,7 @@ def test_a_wrong_password_or_database_is_unavailable(connect, url):
     assert "_absent" in assert_unavailable(lambda: connect(f"{url}_absent").read([]))
 
 
+@on("postgresql")
 def test_a_read_only_postgresql_fails_writes_until_it_is_writable(postgresql_server, postgresql_url, connect):
     store = connect(postgresql_url)
     insert(store, row("a"))

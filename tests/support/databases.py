@@ -123,7 +123,9 @@ class MariadbServer(DatabaseServer):
         )
         accounts.chmod(0o644)
         address = ["--bind-address=127.0.0.1", f"--port={self.port}", f"--socket={self.folder}/socket"]
-        return [require("mariadbd"), *self._options(), *address, "--skip-name-resolve", f"--init-file={accounts}"]
+        # Without TLS, so that a test's relay can tell one statement from another.
+        skipped = ["--skip-ssl", "--skip-name-resolve"]
+        return [require("mariadbd"), *self._options(), *address, *skipped, f"--init-file={accounts}"]
 
     def connect(self, url=""):
         return pymysql.connect(

@@ -62,7 +62,10 @@ class MySql(Server):
             ) from None
 
     def connect(self) -> Any:
-        return _Connection(autocommit=True, connect_timeout=3, init_command=_SESSION, **self._options)
+        try:
+            return _Connection(autocommit=True, connect_timeout=3, init_command=_SESSION, **self._options)
+        except RuntimeError as error:  # The account's way of logging in needs a package, which the message names.
+            raise pymysql.OperationalError(str(error)) from None
 
     def begin(self, purpose: Purpose) -> Sequence[str]:
         if purpose == "write":

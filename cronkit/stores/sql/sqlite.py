@@ -40,8 +40,9 @@ class Sqlite(Database):
     @contextmanager
     def transaction(self, purpose: Purpose) -> Iterator[Transaction]:
         with self.connection() as connection:
-            # A deferred transaction fails if it turns into a write after another's commit.
-            connection.exec_driver_sql("BEGIN IMMEDIATE" if purpose == "write" else "BEGIN")
+            if purpose != "listen":
+                # A deferred transaction fails if it turns into a write after another's commit.
+                connection.exec_driver_sql("BEGIN IMMEDIATE" if purpose == "write" else "BEGIN")
             transaction = Transaction(self, connection)
             yield transaction
             if transaction.wrote:

@@ -1,0 +1,39 @@
+# Every target does its own set-up. Pass options in ARGS, as in: make test ARGS="-k sqlite"
+
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALLED := $(VENV)/installed
+EXTRAS := import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["project"]["optional-dependencies"], sep=",")
+
+export PATH := $(abspath $(BIN)):$(PATH)
+
+.PHONY: test lint demo chaos bench redis
+
+test: $(INSTALLED) redis
+	$(BIN)/python -m pytest -n auto --dist loadgroup $(ARGS)
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+demo: $(INSTALLED) redis
+	$(BIN)/python examples/demo/demo.py $(ARGS)
+
+chaos: $(INSTALLED) redis
+	$(BIN)/python -m tests.chaos $(ARGS)
+
+bench: $(INSTALLED) redis
+	$(BIN)/python -m benchmarks $(ARGS)
+
+redis:
+	@command -v redis-server >/dev/null || bash .ci/install redis-server
+
+$(INSTALLED): pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: set PYTHON")'
+	@test -x $(BIN)/pip || $(PYTHON) -c 'import ensurepip' 2>/dev/null || bash .ci/install python3-venv
+	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet "pip>=25.1"
+	$(BIN)/python -m pip install --quiet --editable ".[$$($(BIN)/python -c '$(EXTRAS)')]" --group dev
+	touch $@
