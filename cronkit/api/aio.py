@@ -64,3 +64,6 @@ class AsyncApp:
         self.abort = _twin(app.abort)
         self.pause = _twin(app.pause)
         self.resume = _twin(app.resume)
+        self.run_due = _twin(app.run_due)
+        self.last_sync = _twin(app.last_sync)
+        self.stop = _twin(app.stop)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from cronkit.api.declaring import Declaring
+from cronkit.api.hosting import Hosting
 from cronkit.api.reading import Reading
 from cronkit.api.steering import Steering
 
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from cronkit.api.tasks import Tasks
 
 
-class App(Declaring, Reading, Steering):
+class App(Hosting, Reading, Steering):
     """A set of jobs and task handlers, and the store that coordinates them. Creating one opens no connection."""
 
     @cached_property

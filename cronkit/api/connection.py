@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
+from weakref import WeakSet
 
 from cronkit.definitions.registry import Registry
 from cronkit.errors import UsageError
@@ -14,12 +15,16 @@ if TYPE_CHECKING:
 class Connection:
     """The state that every part of `App` shares."""
 
+    every: ClassVar[WeakSet[Connection]] = WeakSet()
+    """So that jobs on an app that is not being run can be pointed out."""
+
     def __init__(self, url: str | None = None, namespace: str | None = None) -> None:
         self.registry = Registry()
         self._url: str | None = None
         self._namespace: str | None = None
         self._opened: tuple[Store, str] | None = None
         self.configure(url, namespace)
+        self.every.add(self)
 
     def configure(self, url: str | None = None, namespace: str | None = None) -> None:
         """Set the store and the namespace. What is left as None stays as it is."""
@@ -32,10 +37,11 @@ class Connection:
             self._opened[0].close()
             self._opened = None
 
-    @property
-    def settings(self) -> tuple[str | None, str | None]:
-        """The URL and namespace that were given in code, before the environment and the defaults."""
-        return self._url, self._namespace
+    def address(self) -> tuple[str, str]:
+        """The store's URL, with any password, and the namespace."""
+        from cronkit.stores import resolve_namespace, resolve_url
+
+        return resolve_url(self._url), resolve_namespace(self._namespace)
 
     @property
     def store(self) -> Store:
@@ -47,9 +53,9 @@ class Connection:
 
     def _open(self) -> tuple[Store, str]:
         if self._opened is None:
-            from cronkit.stores import open_store, resolve_namespace, resolve_url
+            from cronkit.stores import open_store
 
-            namespace = resolve_namespace(self._namespace)
-            opened = open_store(resolve_url(self._url), namespace), namespace
+            url, namespace = self.address()
+            opened = open_store(url, namespace), namespace
             self._opened = self._opened or opened  # Another thread may have got here first.
         return self._opened

@@ -89,6 +89,7 @@ class Declaring(Connection):
         elif inspect.isasyncgenfunction(fn):
             manager = asynccontextmanager(fn)
         self.registry.arounds.append(_taking_one(manager, "@app.around", "ctx"))
+        self.registry.around_functions.append(fn)
         return fn
 
     def _declare(self, definition: Definition) -> None:

@@ -17,6 +17,7 @@ class Backoff(NamedTuple):
     delays: tuple[int, ...]
     """Milliseconds before each retry. For a strategy these are samples, which serve when an attempt is lost."""
     strategy: WaitStrategy | None = None
+    looks_like_milliseconds: bool = False
 
     def delay_after(self, retries_used: int, error: BaseException) -> int | None:
         """The strategy's answer for this failure, if there is a strategy."""
@@ -57,7 +58,12 @@ def read_backoff(backoff: BackoffLike | None, attempts: int | None) -> Backoff |
             "exponential(...), or a tenacity wait strategy with attempts="
         )
     delays: Sequence[Any] = backoff
-    return Backoff(tuple(to_ms(delay, "a delay in backoff") for delay in delays)) if delays else None
+    if not delays:
+        return None
+    ms = tuple(to_ms(delay, "a delay in backoff") for delay in delays)
+    # Seconds tend to be small, or whole minutes. Lists that come from Deno.cron are round hundreds and thousands.
+    round_numbers = all(isinstance(delay, int | float) and delay % 50 == 0 for delay in delays)
+    return Backoff(ms, None, round_numbers and max(delays) >= 500 and any(delay % 60 for delay in delays))
 
 
 def _sample(strategy: WaitStrategy, attempts: int) -> Backoff:

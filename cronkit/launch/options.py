@@ -1,3 +1,5 @@
+"""What `cronkit run` is asked to do, and what it passes on to its workers."""
+
 from typing import NamedTuple
 
 
@@ -14,3 +16,9 @@ class RunOptions(NamedTuple):
     only: tuple[str, ...] = ()
     log_format: str = "text"
     metrics_port: int | None = None
+
+
+# What a worker is told through its environment, where other users of the machine cannot read a password.
+FIRST_WORKER = "CRONKIT_WORKER_IS_FIRST"
+FORCED_URL = "CRONKIT_WORKER_URL"
+FORCED_NAMESPACE = "CRONKIT_WORKER_NAMESPACE"

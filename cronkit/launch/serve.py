@@ -1,0 +1,144 @@
+"""The coordinator's process."""
+
+import _thread
+import gc
+import logging
+import os
+import signal
+import time
+
+from cronkit.definitions.definition import suggest
+from cronkit.durations import SECOND
+from cronkit.errors import StoreVersionError, UsageError
+from cronkit.launch.banner import announce
+from cronkit.launch.console import Console
+from cronkit.launch.options import FIRST_WORKER, FORCED_NAMESPACE, FORCED_URL, RunOptions
+from cronkit.runner.clock import NEVER, uptime
+from cronkit.runner.coordinator import Coordinator
+from cronkit.runner.inbox import Inbox
+from cronkit.runner.journal import timestamp
+from cronkit.runner.lifecycle import TIME_AFTER_GRACE, Lifecycle
+from cronkit.runner.messages import Manifest, Refusal
+from cronkit.runner.pool import Pool
+from cronkit.runner.summary import Summary, Tally
+from cronkit.runner.workers import ProcessWorker, Switchboard
+from cronkit.stores import open_store, resolve_namespace, resolve_url
+
+log = logging.getLogger("cronkit")
+
+_LAST_RESORT = TIME_AFTER_GRACE + 400
+
+
+def serve(options: RunOptions) -> int:
+    """Run until a signal, or with `once` until what is due is done. Returns the exit code."""
+    if os.name != "posix":
+        raise UsageError("cronkit run needs process groups, which Windows lacks: use WSL or a Linux container")
+    console = Console(as_json=options.log_format == "json")
+    log.addHandler(console)
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    try:
+        return _Server(options, console).run()
+    finally:
+        console.flush()
+
+
+class _Server:
+    def __init__(self, options: RunOptions, console: Console) -> None:
+        self._options, self._console = options, console
+        self._inbox, self._board = Inbox(), Switchboard()
+        self._lifecycle: Lifecycle | None = None
+        self._signals = 0
+        self._env = {FIRST_WORKER: "1"}
+        # The plain variables as well, so that an app which uses the store on import follows the flags.
+        if options.url is not None:
+            self._env |= dict.fromkeys([FORCED_URL, "CRONKIT_URL"], resolve_url(options.url))
+        if options.namespace is not None:
+            self._env |= dict.fromkeys([FORCED_NAMESPACE, "CRONKIT_NAMESPACE"], resolve_namespace(options.namespace))
+        self._pool = Pool(
+            lambda: ProcessWorker([options.target], self._env, self._inbox, self._board), options.processes
+        )
+
+    def run(self) -> int:
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, self._on_signal)
+        try:
+            manifest = self._load_app()
+            return 0 if manifest is None else self._serve(manifest)
+        finally:
+            for worker in self._pool.workers:
+                worker.kill()
+
+    def _load_app(self) -> Manifest | None:
+        self._pool.add()
+        del self._env[FIRST_WORKER]
+        while not self._signals:
+            for message in (message for _, messages in self._board.early for message in messages):
+                if isinstance(message, Refusal):
+                    raise UsageError(message.reason)
+                if isinstance(message, Manifest):
+                    self._env |= {FORCED_URL: message.url, FORCED_NAMESPACE: message.namespace}
+                    return message
+            if self._board.exits or not self._pool.workers:
+                how = self._board.exits[0][1] if self._board.exits else "did not start"
+                raise UsageError(f"{self._options.target} could not be imported: its process {how}")
+            self._inbox.serve(NEVER)
+        return None
+
+    def _serve(self, manifest: Manifest) -> int:
+        options, tally = self._options, Tally()
+        names = [duty.name for duty in manifest.duties]
+        for name in sorted(set(options.only) - set(names)):
+            raise UsageError(f"--only {name!r}: {options.target} has no such job or handler.{suggest(name, names)}")
+        store = open_store(manifest.url, manifest.namespace)
+        coordinator = Coordinator(
+            store,
+            manifest,
+            self._pool,
+            self._inbox,
+            [self._console, tally] if options.once else [self._console],
+            concurrency=options.concurrency,
+            only=options.only,
+            once=options.once,
+        )
+        announce(coordinator, manifest.namespace)
+        self._board.connect(coordinator)
+        self._lifecycle = lifecycle = Lifecycle(coordinator, options.grace)
+        if self._signals:
+            return 0
+        gc.freeze()
+        gc.set_threshold(100_000)  # A burst makes many objects and no cycles.
+        if options.once:
+            return _report(lifecycle.run_once(tally))
+        coordinator.gives_up_on = StoreVersionError
+        lifecycle.run_forever()
+        log.info("Stopped.")
+        return 0
+
+    def _on_signal(self, *_: object) -> None:
+        self._signals += 1
+        self._inbox.wake()
+        if lifecycle := self._lifecycle:
+            lifecycle.request_stop(None if self._signals == 1 else 0)
+            # Started bare, because this handler may have interrupted code that holds threading's locks.
+            _thread.start_new_thread(self._exit_at, (lifecycle.abort_at + _LAST_RESORT,))
+
+    def _exit_at(self, deadline: float) -> None:
+        """The coordinator may be stuck in a call to the store. Once it is gone, the guards kill the workers."""
+        time.sleep(max(deadline - uptime(), 0) / SECOND)
+        log.error("Exiting without waiting any longer.")
+        self._console.flush()
+        os._exit(0)
+
+
+def _report(summary: Summary) -> int:
+    next_due = summary.next_due_at
+    log.info(
+        "Ran %d: %d ok, %d failed, %d to be retried. %s",
+        summary.ran,
+        summary.ok,
+        summary.failed,
+        summary.retrying,
+        f"Next due at {timestamp(round(next_due.timestamp() * SECOND))}." if next_due else "Nothing more is scheduled.",
+    )
+    return int(summary.failed > 0)

@@ -1,0 +1,141 @@
+"""A worker process: `python -m cronkit.launch.worker FD [TARGET]`. With no target, its runner sends the code."""
+
+import asyncio
+import gc
+import io
+import logging
+import os
+import pickle
+import signal
+import socket
+import sys
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import msgspec
+
+from cronkit.api.app import App
+from cronkit.errors import UsageError
+from cronkit.launch.options import FIRST_WORKER, FORCED_NAMESPACE, FORCED_URL
+from cronkit.launch.target import app_name, importing, load_app
+from cronkit.runner.channel import frame, frames
+from cronkit.runner.messages import Adopt, FromWorker, Refusal, ToWorker, Warn, manifest_of
+from cronkit.runner.worker import tracking
+from cronkit.runner.worker.executor import Executor
+
+_SHUTDOWN_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+_decode = msgspec.msgpack.Decoder(list[ToWorker]).decode
+
+
+def main(descriptor: int, target: str | None) -> int:
+    connection = socket.socket(fileno=descriptor)
+    _prepare_process(connection)
+    batches = map(_decode, frames(connection))
+
+    def send(messages: Sequence[FromWorker]) -> None:
+        with suppress(OSError):
+            connection.sendall(frame(messages))
+
+    loop = asyncio.new_event_loop()
+    asyncio.set_event_loop(loop)
+    try:
+        app = _load(target, send) if target else _adopt(next(batches)[0])
+    except UsageError as error:
+        send([Refusal(str(error))])
+        return 2
+    app.registry.sealed = True
+    _show_job_logs()
+    gc.freeze()  # A full collection over a large app would hold up a burst.
+
+    def add_task(run_id: str, calls: Counter[str], name: Any, options: dict[str, Any]) -> str:
+        return app.tasks.add_within_run(run_id, calls, name, options)
+
+    executor = Executor(app.registry, app.address()[1], add_task, loop, send, closed=lambda: None)
+    threading.Thread(target=_receive, args=[batches, executor], name="cronkit-receive", daemon=True).start()
+    executor.run_loop()
+    return 0
+
+
+def _prepare_process(connection: socket.socket) -> None:
+    connection.set_inheritable(False)
+    # The coordinator decides when to stop. Unlike SIG_IGN, a handler is not passed on to the programs that jobs run.
+    for number in _SHUTDOWN_SIGNALS:
+        signal.signal(number, lambda *_: None)
+
+    def in_forked_child() -> None:
+        for number in _SHUTDOWN_SIGNALS:
+            signal.signal(number, signal.SIG_DFL)
+
+    os.register_at_fork(after_in_child=in_forked_child)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(line_buffering=True)
+    tracking.install()  # Before the app can take its own references to what is wrapped.
+
+
+def _load(target: str, send: Callable[[list[FromWorker]], None]) -> App:
+    is_first = os.environ.pop(FIRST_WORKER, None)
+    forced = os.environ.pop(FORCED_URL, None), os.environ.pop(FORCED_NAMESPACE, None)
+    sys.argv = [target]
+    warnings: list[str] = []
+    app = load_app(target, warnings.append)
+    app.configure(*forced)
+    if is_first:
+        if not app.registry:
+            app.check()  # Raises, with the fix.
+        send([manifest_of(app.registry, app_name(target), *app.address()), *map(Warn, warnings)])
+    return app
+
+
+class _ScriptStartsItsRunner(BaseException):
+    """The host's script has declared its jobs, and the rest of it is the host's business."""
+
+
+def _adopt(message: ToWorker) -> App:
+    assert isinstance(message, Adopt)
+    if message.script:
+        script = sys.modules["__mp_main__"] = ModuleType("__mp_main__")
+        script.__file__ = message.script
+        with suppress(_ScriptStartsItsRunner), importing(message.script, _leave_script):
+            exec(compile(Path(message.script).read_bytes(), message.script, "exec"), vars(script))
+        sys.modules["__main__"] = script
+    with importing("The isolated job"):
+        definitions, arounds = pickle.loads(message.code)
+    app = App(message.url, message.namespace)
+    for is_handler, definition in definitions:
+        (app.registry.handlers if is_handler else app.registry.jobs)[definition.name] = definition
+    for around in arounds:
+        app.around(around)
+    return app
+
+
+def _leave_script() -> None:
+    raise _ScriptStartsItsRunner
+
+
+def _show_job_logs() -> None:
+    """`ctx.log.info` is seen even where the app has not set logging up."""
+    logger = logging.getLogger("cronkit.job")
+    if logger.level == logging.NOTSET:
+        logger.setLevel(min(logging.INFO, logger.getEffectiveLevel()))
+    if not logger.hasHandlers():
+        handler = logging.StreamHandler()
+        handler.setFormatter(logging.Formatter("%(levelname)s %(job)s: %(message)s", defaults={"job": "job"}))
+        logger.addHandler(handler)
+
+
+def _receive(batches: Iterator[list[ToWorker]], executor: Executor) -> None:
+    try:
+        for batch in batches:
+            executor.receive(batch)
+    except Exception:
+        logging.getLogger("cronkit").exception("A worker can no longer follow its coordinator, and is stopping.")
+    os.killpg(0, signal.SIGKILL)
+
+
+if __name__ == "__main__":
+    sys.exit(main(int(sys.argv[1]), sys.argv[2] if len(sys.argv) > 2 else None))

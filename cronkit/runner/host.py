@@ -1,0 +1,48 @@
+"""The worker inside an embedding application."""
+
+import asyncio
+import threading
+from collections.abc import Sequence
+from functools import partial
+
+from cronkit.definitions.registry import Registry
+from cronkit.runner.inbox import Inbox
+from cronkit.runner.messages import FromWorker, ToWorker
+from cronkit.runner.worker.executor import AddTask, Executor
+from cronkit.runner.workers import Listener, Worker
+
+
+class HostWorker(Worker):
+    def __init__(
+        self,
+        registry: Registry,
+        namespace: str,
+        add_task: AddTask,
+        loop: asyncio.AbstractEventLoop | None,
+        inbox: Inbox,
+        listener: Listener,
+    ) -> None:
+        """With no loop of the host's, async jobs get one on a thread."""
+        super().__init__()
+        self._inbox, self._listener = inbox, listener
+        self.executor = Executor(
+            registry, namespace, add_task, loop or asyncio.new_event_loop(), self._post, self._closed
+        )
+        if loop is None:
+            threading.Thread(target=self._run_loop, name="cronkit-loop", daemon=True).start()
+
+    def send(self, messages: Sequence[ToWorker]) -> None:
+        self.executor.receive(messages)
+
+    def kill(self) -> None:
+        """The host is never killed."""
+
+    def _post(self, messages: list[FromWorker]) -> None:
+        self._inbox.put(partial(self._listener.heard, self, messages))
+
+    def _run_loop(self) -> None:
+        self.executor.run_loop()
+        self.executor.loop.close()
+
+    def _closed(self) -> None:
+        self._inbox.put(partial(self._listener.exited, self, "closed"))

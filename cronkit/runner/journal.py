@@ -1,0 +1,74 @@
+"""Events in words, for the operator."""
+
+import logging
+import shlex
+from functools import lru_cache
+
+from cronkit.definitions.context import moment
+from cronkit.durations import format_ms
+from cronkit.policy.records import Entry, Record
+from cronkit.runner.reports import Report
+from cronkit.text import printable
+
+log = logging.getLogger("cronkit")
+
+_LEVELS = {"start": logging.INFO, "success": logging.INFO, "failure": logging.ERROR}
+_VERBS = {"aborted": "was aborted", "interrupted": "was interrupted", "lost": "was lost"}
+
+
+def level_of(report: Report) -> int:
+    if report.entry and report.entry.status == "skipped" and report.entry.error == "paused":
+        return logging.INFO
+    return _LEVELS.get(report.event or "", logging.WARNING)
+
+
+@lru_cache(maxsize=256)
+def timestamp(ms: int) -> str:
+    return moment(ms).isoformat(timespec="milliseconds" if ms % 1000 else "seconds").replace("+00:00", "Z")
+
+
+def words(report: Report) -> str:
+    """One line, which is safe to show."""
+    record, entry = report.record, report.entry
+    subject = f"{record.name} [task {record.task.id}]" if record.task else record.name
+    if entry is None:
+        assert record.run
+        return f"{subject} started ({_which(record.run.tick, record.run.attempt, record.run.manual)})"
+    if entry.status in ("skipped", "missed"):
+        ticks = "tick" if entry.count == 1 else f"{entry.count:,} ticks up to"
+        reason = "overlap: the previous run is still going" if entry.error == "overlap" else entry.error
+        return f"{subject} {entry.status} {ticks} {timestamp(entry.tick)} ({reason})"
+    took, which = format_ms(max(entry.finished - entry.started, 1)), _which(entry.tick, entry.attempt, entry.manual)
+    if entry.status == "ok":
+        return f"{subject} ok in {took} ({which})"
+    error = printable(entry.error or "").rstrip(".")
+    if entry.status == "timed_out":
+        return f"{subject} {error} ({which}).{_sequel(record, entry)}"
+    return (
+        f"{subject} {_VERBS.get(entry.status, entry.status)} after {took} ({which}): {error}.{_sequel(record, entry)}"
+    )
+
+
+def _which(tick: int, attempt: int, manual: bool) -> str:
+    return f"{'triggered for' if manual else 'tick'} {timestamp(tick)}{f', attempt {attempt}' if attempt > 1 else ''}"
+
+
+def _sequel(record: Record, entry: Entry) -> str:
+    if entry.retry_at is not None:
+        delay = entry.retry_at - entry.finished
+        return f" Retrying in {format_ms(delay)}." if delay else " It will be tried again at once."
+    if not entry.ended_run_in_failure:
+        return ""
+    if record.task:
+        return f" To rerun it: cronkit tasks retry {record.task.id}"
+    name, tick = shlex.quote(record.name), f"--for {timestamp(entry.tick)}"
+    return f" To rerun it: cronkit trigger {f'{tick} -- {name}' if record.name.startswith('-') else f'{name} {tick}'}"
+
+
+def log_reports(reports: list[Report]) -> None:
+    """The observer of an embedded runner, which leaves handlers and formats to its host."""
+    if not log.isEnabledFor(logging.INFO):
+        reports = [report for report in reports if report.entry and report.entry.status != "ok"]
+    for report in reports:
+        traceback = f"\n{printable(report.traceback, lines=True)}" if report.traceback else ""
+        log.log(level_of(report), "%s%s", words(report), traceback)

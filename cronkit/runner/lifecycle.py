@@ -1,0 +1,139 @@
+"""The two ways to drive a coordinator, for ever or through what is due, and the way that both end."""
+
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+
+from cronkit.durations import SECOND, format_ms
+from cronkit.errors import CronkitError
+from cronkit.runner.clock import NEVER, uptime
+from cronkit.runner.coordinator import Coordinator
+from cronkit.runner.summary import Summary, Tally, save_summary
+from cronkit.runner.supervisor import TIME_TO_STOP
+
+log = logging.getLogger("cronkit")
+
+DEFAULT_GRACE = 20 * SECOND
+TIME_AFTER_GRACE = TIME_TO_STOP + 2 * SECOND
+"""For code to stop, for its results to be stored and for hooks to hear of them."""
+_OUTAGE_PATIENCE = 5 * SECOND
+
+
+class Lifecycle:
+    def __init__(self, coordinator: Coordinator, grace: int = DEFAULT_GRACE) -> None:
+        self.coordinator, self._grace = coordinator, grace
+        self.abort_at = NEVER
+        """When the grace period ends."""
+
+    def request_stop(self, grace: int | None = None) -> None:
+        """Safe from any thread or signal handler."""
+        self.abort_at = min(self.abort_at, uptime() + (self._grace if grace is None else grace))
+        self.coordinator.inbox.wake()
+
+    def run_forever(self) -> None:
+        try:
+            while self.abort_at == NEVER:
+                self.coordinator.turn()
+        finally:
+            self.close()
+
+    def run_once(self, tally: Tally) -> Summary:
+        """`tally` is one of the coordinator's observers."""
+        coordinator = self.coordinator
+        coordinator.gives_up_on = CronkitError
+        try:
+            next_due, at = self.run_due(), max(int(coordinator.cutoff), 0)
+        finally:
+            self.close()
+        summary = tally.summary(at, next_due)
+        if at:
+            save_summary(coordinator.link.store, summary)
+        return summary
+
+    def run_due(self) -> int | None:
+        """Run what is due now, and return the time of the next thing. It may be called again before `close`."""
+        coordinator, link = self.coordinator, self.coordinator.link
+        coordinator.cutoff = -1
+        if link.up:
+            coordinator.catch_up()
+        self._turn_until(lambda: coordinator.is_idle)
+        if self.abort_at != NEVER:
+            return None
+        coordinator.cutoff = coordinator.clock.now()
+        self._turn_until(
+            lambda: coordinator.is_idle and not coordinator.supervisor.attempts and self._next() > coordinator.cutoff
+        )
+        if link.up:
+            coordinator.backlog.refresh()
+        return None if (time := self._next()) == NEVER else int(time)
+
+    def _next(self) -> float:
+        return min(self.coordinator.timetable.first(), self.coordinator.backlog.first())
+
+    def _turn_until(self, finished: Callable[[], bool]) -> None:
+        coordinator, give_up_at = self.coordinator, NEVER
+        while self.abort_at == NEVER:
+            wake_at = coordinator.work()
+            if finished():
+                return
+            error = None if coordinator.supervisor.attempts else coordinator.link.error
+            give_up_at = min(give_up_at, uptime() + _OUTAGE_PATIENCE) if error else NEVER
+            if error and uptime() >= give_up_at:
+                self.request_stop(grace=0)
+                raise error
+            coordinator.inbox.serve(min(wake_at, give_up_at))
+
+    def close(self) -> None:
+        """Start nothing new, let attempts finish or stop them, store their results and dismiss the workers."""
+        self.request_stop()
+        coordinator = self.coordinator
+        coordinator.cutoff = -1
+        try:
+            self._drain()
+            self._save_results()
+            self._sign_off()
+            self._dismiss_workers()
+        finally:
+            coordinator.link.close()
+            for worker in coordinator.pool.workers:
+                worker.kill()
+
+    def _drain(self) -> None:
+        coordinator, supervisor = self.coordinator, self.coordinator.supervisor
+        if supervisor.attempts:
+            coordinator.presence.drain()
+            wait = format_ms(round(max(self.abort_at - uptime(), 0) / 100) * 100)
+            log.info("Stopping. Waiting up to %s for %d running.", wait, len(supervisor.attempts))
+        while supervisor.attempts:
+            in_grace = uptime() < self.abort_at
+            for attempt in () if in_grace else supervisor.attempts.values():
+                supervisor.stop(attempt, "interrupted", "the runner was shut down")
+            coordinator.turn(self.abort_at if in_grace else NEVER)
+
+    def _deadline(self) -> float:
+        return self.abort_at + TIME_AFTER_GRACE
+
+    def _save_results(self) -> None:
+        coordinator = self.coordinator
+        while True:
+            coordinator.reports.flush()
+            if not (coordinator.book.unsaved or coordinator.relay.waiting) or uptime() >= self._deadline():
+                break
+            wake_at = coordinator.work()
+            if coordinator.book.unsaved or coordinator.relay.waiting:
+                coordinator.inbox.serve(min(wake_at, self._deadline()))
+        if unsaved := len(coordinator.book.unsaved):
+            log.error("The results of %d attempts could not be stored. They will be recorded as lost.", unsaved)
+
+    def _sign_off(self) -> None:
+        if self.coordinator.link.up:
+            with suppress(CronkitError):  # Unsigned, the entry lapses by itself.
+                self.coordinator.presence.sign_off(self.coordinator.link)
+
+    def _dismiss_workers(self) -> None:
+        pool = self.coordinator.pool
+        for worker in pool.workers:
+            pool.dismiss(worker)
+        last_kill = max([worker.kill_at for worker in pool.workers], default=0)
+        while pool.workers and uptime() < (deadline := min(last_kill, self._deadline())):
+            self.coordinator.inbox.serve(deadline)

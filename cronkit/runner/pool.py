@@ -1,0 +1,128 @@
+"""Which worker an attempt goes to, and how many workers there are."""
+
+import logging
+import os
+from collections import Counter
+from collections.abc import Callable, Iterator
+from itertools import cycle
+
+from cronkit.durations import MINUTE, SECOND
+from cronkit.runner.clock import NEVER, uptime
+from cronkit.runner.messages import Duty, Quit
+from cronkit.runner.workers import Worker
+
+log = logging.getLogger("cronkit")
+
+ISOLATED = "isolated"
+ALONE = "alone"
+QUIT_TIME = 6 * SECOND
+_IDLE_TIME = MINUTE
+_MOST_BOOTING = max(2, os.cpu_count() or 2)
+
+
+def lane_of(duty: Duty, lease: int) -> str:
+    """Attempts share a worker only within a lane."""
+    if duty.isolate:
+        return ISOLATED
+    if duty.plan and not duty.is_async and (duty.timeout or duty.plan.overlap == "replace"):
+        return ALONE
+    # A lease's end kills the whole worker, so leases in a lane are within a factor of four: 10-40 s, 40-160 s, ...
+    # Tasks stay apart from jobs, so that a backlog cannot take a job's share of the GIL.
+    return f"{'jobs' if duty.plan else 'tasks'} {((lease * 16 // (10 * SECOND)).bit_length() + 1) // 2}"
+
+
+class Pool:
+    def __init__(self, spawn: Callable[[], Worker], processes: int = 1, host: Worker | None = None) -> None:
+        """`host` is the worker inside an embedding application. It takes everything that is not isolated."""
+        self.workers: list[Worker] = [host] if host else []
+        self._spawn, self._processes, self._host = spawn, processes, host
+        self._expected: Counter[str] = Counter()
+        self._failed_boots = 0
+        self._spawn_after = 0.0
+        self.wake_at = NEVER
+
+    def places(self, lane: str) -> list[Worker]:
+        """The workers that can take an attempt of this lane now. In an unshared lane, each takes one."""
+        if self._host and lane != ISOLATED:
+            return [self._host] if self._host.ready else []
+        free = [w for w in self.workers if w.usable and not w.attempts and w is not self._host]
+        if lane == ISOLATED:
+            return [worker for worker in free if worker.lane is None]
+        # A lane keeps to its worker where it can, so that jobs find their module's state as they left it.
+        free.sort(key=lambda worker: (worker.lane != lane, worker.lane is not None))
+        if lane == ALONE:
+            return free
+        busy = [w for w in self.workers if w.usable and w.attempts and w.lane == lane]
+        others = self._processes - len(busy)
+        return sorted([*busy, *free[: max(others, 0)]], key=lambda worker: len(worker.attempts))
+
+    def is_shared(self, lane: str) -> bool:
+        return lane != ISOLATED and (lane != ALONE or self._host is not None)
+
+    def seats(self, lane: str) -> Iterator[Worker]:
+        """A worker for each of a batch of attempts, for as long as there are any."""
+        places = self.places(lane)
+        return cycle(places) if self.is_shared(lane) else iter(places)
+
+    def expect(self, attempts: Counter[str]) -> None:
+        """Say how many attempts each lane is about to have, so that their workers start ahead of them."""
+        self._expected = attempts
+
+    def tend(self, blocked: Counter[str]) -> None:
+        """Start and retire workers. `blocked` counts the attempts that are due and have nowhere to go."""
+        now, self.wake_at = uptime(), NEVER
+        own = [w for w in self.workers if w is not self._host and not w.retiring and not w.frozen]
+        booting = sum(not worker.ready for worker in own)
+        fresh = sum(worker.lane is None for worker in own)
+        busy = Counter(worker.lane or "" for worker in own if worker.attempts)
+        lanes = self._expected | blocked | busy
+        wanted = 0 if self._host else sum(self._processes for lane in lanes if self.is_shared(lane))
+        wanted += lanes[ISOLATED] + (0 if self._host else busy[ALONE] + (self._expected | blocked)[ALONE])
+        wanted = max(wanted, 0 if self._host else 1)  # Hooks and triggers need one at any time.
+        stuck = sum(n if not self.is_shared(lane) else not self._host for lane, n in blocked.items())
+        missing = max(wanted - len(own), lanes[ISOLATED] - fresh, stuck - booting)
+        for _ in range(min(missing, _MOST_BOOTING - booting)):
+            if now < self._spawn_after:
+                self.wake_at = self._spawn_after
+                break
+            self.add()
+        idle = [w for w in own if w.ready and not w.attempts and now - w.idle_since > _IDLE_TIME]
+        spare_fresh = [worker for worker in idle if worker.lane is None][lanes[ISOLATED] :]
+        surplus = [*spare_fresh, *(worker for worker in reversed(idle) if worker.lane is not None)]
+        for worker in surplus[: max(len(own) - wanted, 0)]:
+            self.dismiss(worker)
+        for worker in self.workers:
+            if now >= worker.kill_at:
+                worker.kill_at = NEVER
+                worker.kill()
+            self.wake_at = min(self.wake_at, worker.kill_at)
+
+    def add(self) -> None:
+        try:
+            self.workers.append(self._spawn())
+        except OSError as error:
+            log.error("A worker could not be started: %s", error)
+            self._boot_failed()
+
+    def dismiss(self, worker: Worker) -> None:
+        """Have it finish its hooks and exit."""
+        if worker.kill_at == NEVER:
+            worker.retiring, worker.kill_at = True, uptime() + QUIT_TIME
+            self.wake_at = min(self.wake_at, worker.kill_at)
+            if worker.ready or worker is self._host:
+                worker.send([Quit()])
+            else:
+                worker.kill()
+
+    def booted(self, worker: Worker) -> None:
+        worker.ready, worker.idle_since, self._failed_boots = True, uptime(), 0
+
+    def remove(self, worker: Worker, how: str) -> None:
+        self.workers.remove(worker)
+        if not worker.ready and worker.kill_at == NEVER:
+            log.error("A worker %s while loading the app. Another will be started.", how)
+            self._boot_failed()
+
+    def _boot_failed(self) -> None:
+        self._spawn_after = self.wake_at = uptime() + min(100 * 2**self._failed_boots, 5 * SECOND)
+        self._failed_boots = min(self._failed_boots + 1, 10)

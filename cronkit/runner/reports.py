@@ -1,0 +1,48 @@
+"""What happened, for the log, the hooks and the metrics. They hear of it once nothing is waiting to start."""
+
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from cronkit.definitions.hooks import EventName
+from cronkit.policy.records import Entry, Record
+from cronkit.runner.clock import uptime
+
+
+class Report(Struct, gc=False):
+    key: str
+    record: Record
+    """As it stood afterwards."""
+    entry: Entry | None = None
+    """None when an attempt started."""
+    traceback: str | None = None
+
+    @property
+    def event(self) -> EventName | None:
+        """The hook that this fires. An abort fires none: someone asked for it."""
+        if (entry := self.entry) is None:
+            return "start"
+        if entry.retry_at is not None:
+            return "retry"
+        return _EVENTS.get(entry.status, "failure")
+
+
+_EVENTS: dict[str, EventName | None] = {"ok": "success", "skipped": "skip", "missed": "miss", "aborted": None}
+
+Observer = Callable[[list[Report]], None]
+"""Called on the coordinator's thread, so it must not block. The list may be empty."""
+
+
+class Reports:
+    def __init__(self, observers: list[Observer]) -> None:
+        self._observers = observers
+        self.waiting: list[Report] = []
+        self.flushed_at = uptime()
+        self.add = self.waiting.append
+
+    def flush(self) -> None:
+        self.flushed_at = uptime()
+        reports = self.waiting.copy()
+        self.waiting.clear()
+        for observer in self._observers:
+            observer(reports)

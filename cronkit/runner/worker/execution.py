@@ -1,0 +1,225 @@
+"""One attempt, from the call of the user's function until everything that it started has stopped."""
+
+import asyncio
+import os
+import sys
+import time
+from collections import Counter
+from collections.abc import Awaitable
+from contextlib import (
+    AbstractAsyncContextManager,
+    AbstractContextManager,
+    AsyncExitStack,
+    ExitStack,
+    suppress,
+)
+from contextvars import copy_context
+from functools import partial
+from inspect import isawaitable
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from cronkit.definitions.context import Context, derive_run_id
+from cronkit.definitions.definition import Definition
+from cronkit.definitions.signal import AbortSignal
+from cronkit.errors import Aborted, NoRetry, UsageError
+from cronkit.runner.clock import uptime
+from cronkit.runner.messages import Done, Progress, Start, Warn
+from cronkit.runner.worker.bridge import await_on, entered_on
+from cronkit.runner.worker.leftovers import Leftovers
+from cronkit.runner.worker.outcomes import describe, result_json, traceback_of
+from cronkit.runner.worker.tracking import current
+
+if TYPE_CHECKING:
+    from cronkit.runner.worker.executor import Executor
+
+_LEFTOVERS_WORTH_A_WORD = 5000
+_PROGRESS_INTERVAL = 100
+
+
+class Execution:
+    # Most attempts never change these, and a burst makes thousands.
+    is_over = False
+    task: asyncio.Task[Any] | None = None
+    """Runs the attempt's async code."""
+    _cancellable = False
+    _leftovers: Leftovers | None = None
+    _calls: Counter[str] | None = None
+    _progress: Progress | None = None
+    _progress_sent = 0.0
+
+    def __init__(self, executor: "Executor", definition: Definition, start: Start) -> None:
+        self._executor, self.definition, self.start = executor, definition, start
+        self.signal = AbortSignal()
+
+    def run_in_thread(self) -> None:
+        copy_context().run(self._run)
+
+    def _run(self) -> None:
+        current.set(self)
+        started, result, error = uptime(), None, None
+        try:
+            self.signal.raise_if_aborted()
+            result = self._call_wrapped() if self._executor.registry.arounds else self._call_to_the_end()
+        except BaseException as raised:
+            error = raised
+        self._returned(started, result, error)
+
+    async def run_on_loop(self) -> None:
+        current.set(self)
+        started, result, error = uptime(), None, None
+        self._cancellable = True
+        try:
+            self.signal.raise_if_aborted()
+            result = await (self._await_wrapped() if self._executor.registry.arounds else self._call())
+        except BaseException as raised:
+            error = raised
+        self._cancellable = False
+        self._returned(started, result, error)
+
+    def _call(self) -> Any:
+        definition = self.definition
+        parameters, args = definition.parameters, definition.args or {}
+        if self.start.args is not None:
+            args = msgspec.json.decode(self.start.args)
+            parameters.check(args)
+        if parameters.context_by_position:
+            return definition.fn(Context(self), **args)
+        if parameters.context:
+            return definition.fn(**args, **{parameters.context: Context(self)})
+        return definition.fn(**args)
+
+    def _call_to_the_end(self) -> Any:
+        """A plain wrapper around an async function returns a coroutine, and the job is not done until that is."""
+        result = self._call()
+        if result is not None and isawaitable(result):
+            return await_on(self._executor.loop, self._await_cancellably(result))
+        return result
+
+    def _call_wrapped(self) -> Any:
+        with ExitStack() as stack:
+            for around in self._executor.registry.arounds:
+                if isinstance(manager := around(Context(self)), AbstractContextManager):
+                    stack.enter_context(manager)
+                else:
+                    stack.enter_context(entered_on(self._executor.loop, manager))
+            return self._call_to_the_end()
+
+    async def _await_wrapped(self) -> Any:
+        async with AsyncExitStack() as stack:
+            for around in self._executor.registry.arounds:
+                if isinstance(manager := around(Context(self)), AbstractAsyncContextManager):
+                    await stack.enter_async_context(manager)
+                else:
+                    stack.enter_context(manager)
+            return await self._call()
+
+    async def _await_cancellably(self, awaitable: Awaitable[Any]) -> Any:
+        self.task, self._cancellable = asyncio.current_task(), True
+        try:
+            self.signal.raise_if_aborted()
+            return await awaitable
+        finally:
+            self._cancellable = False
+
+    def stop(self, reason: str) -> None:
+        self.signal.abort(reason)
+        if self.task:
+            with suppress(RuntimeError):  # A host's loop may have closed.
+                self._executor.loop.call_soon_threadsafe(self._cancel)
+
+    def _cancel(self) -> None:
+        if self.task and self._cancellable:
+            self.task.cancel(self.signal.reason)
+
+    def _returned(self, started: float, result: object, error: BaseException | None) -> None:
+        if self._leftovers and os.getpid() != self._executor.pid:
+            _end_forked_child(error)
+        done = Done(self.start.key, started, uptime())
+        if error:
+            self._note_failure(done, error)
+        elif result is not None and self.start.args is not None:
+            done.result = result_json(result)
+        if self._leftovers and (self._leftovers.futures or self._leftovers.threads or self._leftovers.has_spawned):
+            self._executor.threads.submit([partial(self._outwait, self._leftovers, done)])
+        else:
+            self._finish(done)
+
+    def _note_failure(self, done: Done, error: BaseException) -> None:
+        done.status, done.error, done.no_retry = "failed", describe(error), isinstance(error, NoRetry)
+        if not (self.signal.aborted and isinstance(error, Aborted | asyncio.CancelledError)):
+            done.traceback = traceback_of(error)
+        if backoff := self.definition.backoff:
+            try:
+                done.delay = backoff.delay_after(self.start.retries_used, error)
+            except UsageError as problem:
+                self._executor.send(Warn(f"{self.start.name!r}: {problem}. Its usual delay is used."))
+
+    def _outwait(self, leftovers: Leftovers, done: Done) -> None:
+        pause, warned = 0.001, False
+        while remaining := leftovers.remaining():
+            if self.signal.aborted:
+                leftovers.stop()
+            elif not warned and uptime() - done.ended > _LEFTOVERS_WORTH_A_WORD:
+                warned = True
+                self._executor.send(
+                    Warn(
+                        f"{self.start.name!r} has returned, but keeps its lock because it left {remaining} running. "
+                        "If that is meant to live on, start it in a startup hook."
+                    )
+                )
+            time.sleep(pause)
+            pause = min(pause * 2, 0.1)
+        done.ended = uptime()
+        self._finish(done)
+
+    def _finish(self, done: Done) -> None:
+        if self.signal.reason is not None:
+            done.status, done.error = "aborted", self.signal.reason
+        self.is_over, self.task = True, None
+        self._executor.finished(done)
+
+    @property
+    def leftovers(self) -> Leftovers:
+        if self._leftovers is None:
+            self._leftovers = Leftovers()
+        return self._leftovers
+
+    # For the context.
+
+    @property
+    def run_id(self) -> str:
+        return derive_run_id(self._executor.namespace, self.start.key, self.start.tick)
+
+    def report_progress(self, done: float, total: float | None) -> None:
+        self._progress = Progress(self.start.key, done, total)
+        if uptime() - self._progress_sent > _PROGRESS_INTERVAL:
+            self.send_progress()
+
+    def send_progress(self) -> None:
+        progress, self._progress = self._progress, None
+        if progress and not self.is_over:
+            self._progress_sent = uptime()
+            self._executor.send(progress)
+
+    def add_task(self, name: Any, options: dict[str, Any]) -> str:
+        if (args := self.start.args) is not None:
+            if name is None or name == self.start.name:
+                options = {"args": msgspec.json.decode(args), **options}
+            name, options = name or self.start.name, {"tags": self.start.tags, **options}
+        elif name is None:
+            raise UsageError(f"Job {self.start.name!r}: ctx.add_task needs the name of a task handler")
+        self._calls = self._calls or Counter()
+        return self._executor.add_task(self.run_id, self._calls, name, options)
+
+
+def _end_forked_child(error: BaseException | None) -> None:
+    """A child that the job forked has come back through the job's frames. It must not go on as a worker."""
+    code = error.code or 0 if isinstance(error, SystemExit) else int(error is not None)
+    if error and not isinstance(error, SystemExit):
+        print(traceback_of(error), file=sys.stderr)
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError, ValueError):
+            stream.flush()
+    os._exit(code if isinstance(code, int) else 1)

@@ -1,0 +1,151 @@
+"""Carrying out the coordinator's messages: `def` jobs on threads, async jobs on a loop."""
+
+import asyncio
+import os
+from collections import Counter
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from contextvars import Context
+from functools import partial
+from typing import Any
+
+from cronkit.definitions.definition import Definition
+from cronkit.definitions.hooks import Event
+from cronkit.definitions.registry import Registry
+from cronkit.definitions.signal import AbortSignal
+from cronkit.runner.clock import uptime
+from cronkit.runner.messages import CheckIn, Done, FromWorker, Halt, Notify, Quit, Ready, Start, Stop, ToWorker, Warn
+from cronkit.runner.worker import tracking
+from cronkit.runner.worker.execution import Execution
+from cronkit.runner.worker.hooks import Hooks, event_of
+from cronkit.runner.worker.outbox import Outbox
+from cronkit.runner.worker.threads import Threads
+
+AddTask = Callable[[str, Counter[str], Any, dict[str, Any]], str]
+
+
+class Executor:
+    def __init__(
+        self,
+        registry: Registry,
+        namespace: str,
+        add_task: AddTask,
+        loop: asyncio.AbstractEventLoop,
+        send: Callable[[list[FromWorker]], None],
+        closed: Callable[[], None],
+    ) -> None:
+        """`closed` is called after `Quit`, once the hooks have run and the last message is sent."""
+        self.registry, self.namespace, self.add_task, self.loop = registry, namespace, add_task, loop
+        self.pid = os.getpid()
+        self.threads = Threads()
+        self._outbox, self._closed = Outbox(send), closed
+        self.send = self._outbox.put
+        self._executions: dict[str, Execution] = {}
+        self._hooks = Hooks(registry.hooks, loop, self.threads, lambda text: self.send(Warn(text)))
+        self._quitting = loop.create_future()
+        self._loop_answered = True
+        self._blamed: object = None
+        tracking.install()
+        self._undo = [tracking.track_tasks(loop)]
+        self.watch_signals(registry.jobs.values())
+        self.threads.warm()
+        self._hooks.fire(Event("startup"))
+        self._hooks.then(lambda: self.send(Ready()))
+
+    def run_loop(self) -> None:
+        """Run a loop that is the worker's own, until `Quit`. A job that stops it, or exits from a task, does not."""
+        asyncio.set_event_loop(self.loop)
+        while not self._quitting.done():
+            with suppress(SystemExit, KeyboardInterrupt, RuntimeError):
+                self.loop.run_until_complete(self._quitting)
+
+    def watch_signals(self, jobs: Iterable[Definition]) -> None:
+        names: dict[AbortSignal, list[str]] = {}
+        for job in jobs:
+            if job.signal:
+                names.setdefault(job.signal, []).append(job.name)
+        for signal, its_jobs in names.items():
+            self._undo.append(signal.subscribe(partial(self._halt, signal, its_jobs)))
+
+    def _halt(self, signal: AbortSignal, names: list[str]) -> None:
+        reason = signal.reason or ""
+        self.send(Halt(names, reason))
+        for execution in self._executions.copy().values():
+            if execution.definition.signal is signal:
+                execution.stop(reason)
+
+    def receive(self, messages: Iterable[ToWorker]) -> None:
+        """Never called on the loop, so a blocked loop holds up neither threads nor aborts."""
+        for_loop, for_threads = [], []
+        jobs, handlers = self.registry.jobs, self.registry.handlers
+        for message in messages:
+            if not isinstance(message, Start):
+                self._obey(message)
+            elif definition := (jobs if message.args is None else handlers).get(message.name):
+                execution = self._executions[message.key] = Execution(self, definition, message)
+                if definition.signal and definition.signal.aborted:
+                    execution.stop(definition.signal.reason or "")
+                if definition.parameters.is_async:
+                    for_loop.append(execution)
+                else:
+                    for_threads.append(execution.run_in_thread)
+            else:
+                self._fail(message.key, "a restarted worker found that the code no longer declares it")
+        if for_loop:
+            try:
+                self.loop.call_soon_threadsafe(self._start_on_loop, for_loop, context=Context())
+            except RuntimeError:
+                for execution in for_loop:
+                    self._fail(execution.start.key, "the event loop that the runner was started on has closed")
+        if for_threads:
+            self.threads.submit(for_threads)
+
+    def _start_on_loop(self, executions: list[Execution]) -> None:
+        for execution in executions:
+            execution.task = asyncio.Task(execution.run_on_loop(), loop=self.loop, name=execution.start.name)
+
+    def _fail(self, key: str, error: str) -> None:
+        self._executions.pop(key, None)
+        self.send(Done(key, uptime(), uptime(), "failed", error=error))
+
+    def finished(self, done: Done) -> None:
+        del self._executions[done.key]
+        self.send(done)
+
+    def _obey(self, message: ToWorker) -> None:
+        match message:
+            case Stop() if execution := self._executions.get(message.key):
+                execution.stop(message.reason)
+            case Notify():
+                self._hooks.fire(event_of(message, self.namespace))
+            case CheckIn():
+                self._check_in()
+            case Quit():
+                self._hooks.fire(Event("shutdown"))
+                self._hooks.then(self._close)
+
+    def _check_in(self) -> None:
+        executions = self._executions.copy().values()
+        for execution in executions:
+            execution.send_progress()
+        if self._loop_answered:
+            self._loop_answered = False
+            with suppress(RuntimeError):
+                self.loop.call_soon_threadsafe(setattr, self, "_loop_answered", True)
+        elif (task := asyncio.current_task(self.loop)) and id(task) != self._blamed:
+            self._blamed = id(task)
+            for name in (execution.start.name for execution in executions if execution.task is task):
+                advice = "Await instead of blocking, or make it a plain def"
+                self.send(
+                    Warn(f"{name!r} has blocked the event loop for over a second, holding up async jobs. {advice}.")
+                )
+
+    def _close(self) -> None:
+        for undo in self._undo:
+            undo()
+        self._hooks.close()
+        self.threads.close()
+        self._outbox.close()
+        with suppress(RuntimeError):
+            self.loop.call_soon_threadsafe(self._quitting.set_result, None)
+        self._closed()

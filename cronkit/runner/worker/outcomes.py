@@ -1,0 +1,45 @@
+"""Exceptions and results as bounded text, since the store holds data only."""
+
+import traceback
+from pathlib import Path
+
+import msgspec
+
+LONGEST_ERROR = 2000
+LONGEST_TRACEBACK = 16_000
+LARGEST_RESULT = 64 * 1024
+
+_OUR_FOLDER = str(Path(__file__).parent)
+
+
+def describe(error: BaseException) -> str:
+    try:
+        text = str(error)
+    except Exception:
+        text = "(its message could not be read)"
+    return _clip(f"{type(error).__name__}: {text}" if text else type(error).__name__, LONGEST_ERROR)
+
+
+def traceback_of(error: BaseException) -> str:
+    """From the user's first frame on."""
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_code.co_filename.startswith(_OUR_FOLDER):
+        frames = frames.tb_next
+    return _clip("".join(traceback.format_exception(type(error), error, frames)).rstrip(), LONGEST_TRACEBACK)
+
+
+def result_json(result: object) -> bytes:
+    """A result that cannot be kept as it is does not undo the success, so it is described instead."""
+    try:
+        encoded = msgspec.json.encode(result)
+    except Exception:
+        return msgspec.json.encode(f"(a {type(result).__name__} that is not JSON)")
+    if len(encoded) > LARGEST_RESULT:
+        return msgspec.json.encode(f"({len(encoded):,} bytes of JSON, over the limit of {LARGEST_RESULT:,})")
+    return encoded
+
+
+def _clip(text: str, most: int) -> str:
+    if len(text) > most:
+        text = f"{text[: most // 2]} ... {text[-most // 2 :]}"
+    return text.encode(errors="backslashreplace").decode()

@@ -1,0 +1,75 @@
+"""Threads for `def` jobs: as many as are blocked, so none waits for another, and few for a burst of quick ones."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable
+
+JOB_THREAD = "cronkit-job"
+_IDLE_SECONDS = 60
+
+
+class Threads:
+    def __init__(self) -> None:
+        self._work: deque[Callable[[], None]] = deque()
+        self._lock = threading.Lock()
+        self._asleep: list[threading.Lock] = []
+        self._one_is_waking = False
+        self._closed = False
+
+    def submit(self, calls: Iterable[Callable[[], None]]) -> None:
+        self._work.extend(calls)
+        self._call_for_help()
+
+    def warm(self) -> None:
+        self._call_for_help()
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            while self._asleep:
+                self._asleep.pop().release()
+
+    def _call_for_help(self) -> None:
+        """Have one more thread on its way, unless one already is. It does the same before it takes any work."""
+        with self._lock:
+            if self._one_is_waking:
+                return
+            self._one_is_waking = True
+            if self._asleep:
+                self._asleep.pop().release()
+                return
+        try:
+            threading.Thread(target=self._serve, name=JOB_THREAD, daemon=True).start()
+        except RuntimeError:  # No more threads are allowed, so the work waits for one of those there are.
+            self._one_is_waking = False
+
+    def _serve(self) -> None:
+        bell = threading.Lock()
+        bell.acquire()
+        while True:
+            self._one_is_waking = False
+            self._work_until_none_is_left(bell)
+            if self._closed or not (bell.acquire(timeout=_IDLE_SECONDS) or self._was_woken_after_all(bell)):
+                return
+
+    def _work_until_none_is_left(self, bell: threading.Lock) -> None:
+        while True:
+            try:
+                call = self._work.popleft()
+            except IndexError:
+                with self._lock:
+                    if not self._work:
+                        self._asleep.append(bell)
+                        return
+                continue
+            if self._work and not self._one_is_waking:
+                self._call_for_help()
+            call()
+            del call
+
+    def _was_woken_after_all(self, bell: threading.Lock) -> bool:
+        with self._lock:
+            if bell in self._asleep:
+                self._asleep.remove(bell)
+                return False
+        return bell.acquire()

@@ -1,0 +1,157 @@
+"""Tying subprocesses, executor work, threads and asyncio tasks to the attempt that starts them.
+
+Python has no hook for these, so the calls that start them are wrapped. Outside an attempt the wrappers do nothing.
+"""
+
+import asyncio
+import os
+import subprocess
+import sysconfig
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache, partial, wraps
+from multiprocessing.process import BaseProcess
+from typing import TYPE_CHECKING, Any
+
+from cronkit.runner.worker.leftovers import MARK
+
+if TYPE_CHECKING:
+    from cronkit.runner.worker.execution import Execution
+
+current: ContextVar["Execution | None"] = ContextVar("cronkit attempt", default=None)
+
+Tracker = Callable[..., Any]
+
+
+@cache
+def install() -> None:
+    for owner, name, tracker in (
+        (ThreadPoolExecutor, "submit", _submit_to_thread),
+        (ProcessPoolExecutor, "submit", _submit_to_process),
+        (threading.Thread, "start", _start_thread),
+        (subprocess.Popen, "__init__", _popen),
+        (BaseProcess, "start", _start_process),
+        (os, "system", _system),
+        (os, "fork", _spawn),
+        (os, "posix_spawn", _spawn),
+        (os, "posix_spawnp", _spawn),
+    ):
+        setattr(owner, name, _wrap(getattr(owner, name), tracker))
+
+
+def _wrap(original: Callable[..., Any], tracker: Tracker) -> Callable[..., Any]:
+    @wraps(original)
+    def tracked(*args: Any, **kwargs: Any) -> Any:
+        execution = current.get()
+        if execution is None or execution.is_over:
+            return original(*args, **kwargs)
+        return tracker(execution, original, *args, **kwargs)
+
+    return tracked
+
+
+@contextmanager
+def running_as(execution: "Execution | None") -> Iterator[None]:
+    token = current.set(execution)
+    try:
+        yield
+    finally:
+        current.reset(token)
+
+
+def _call_as(execution: "Execution", fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    with running_as(execution):
+        return fn(*args, **kwargs)
+
+
+def _submit_to_process(execution: "Execution", submit: Tracker, /, *args: Any, **kwargs: Any) -> Any:
+    with running_as(None):  # The pool's own threads and processes outlive any one attempt.
+        future = submit(*args, **kwargs)
+    execution.leftovers.add_future(future)
+    return future
+
+
+def _submit_to_thread(execution: "Execution", submit: Tracker, pool: Any, fn: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return _submit_to_process(execution, submit, pool, partial(_call_as, execution, fn), *args, **kwargs)
+
+
+def _start_thread(execution: "Execution", start: Tracker, thread: Any) -> None:
+    target = getattr(thread, "_target", None) or getattr(thread, "function", None) or thread.run
+    if _is_users(execution, getattr(target, "__code__", None)):
+        thread.run = partial(_call_as, execution, thread.run)
+        if not thread.daemon:
+            execution.leftovers.threads.append(thread)
+    start(thread)
+
+
+def _popen(execution: "Execution", init: Tracker, process: Any, /, *args: Any, **kwargs: Any) -> None:
+    leftovers = execution.leftovers
+    if len(args) <= _ENV_POSITION:
+        kwargs["env"] = {**(os.environ if kwargs.get("env") is None else kwargs["env"]), MARK: leftovers.mark}
+    leftovers.has_spawned = True
+    init(process, *args, **kwargs)
+    leftovers.pids.add(process.pid)
+
+
+_ENV_POSITION = 10
+
+
+def _start_process(execution: "Execution", start: Tracker, process: Any) -> None:
+    execution.leftovers.has_spawned = True
+    start(process)
+    execution.leftovers.pids.add(process.pid)
+
+
+def _system(execution: "Execution", system: Tracker, command: Any) -> Any:
+    execution.leftovers.has_spawned = True
+    return system(f"export {MARK}={execution.leftovers.mark}; {os.fsdecode(command)}")
+
+
+def _spawn(execution: "Execution", spawn: Tracker, /, *args: Any, **kwargs: Any) -> Any:
+    leftovers = execution.leftovers
+    leftovers.has_spawned = True
+    if pid := spawn(*args, **kwargs):
+        leftovers.pids.add(pid)
+    else:
+        os.environ[MARK] = leftovers.mark
+    return pid
+
+
+def track_tasks(loop: asyncio.AbstractEventLoop) -> Callable[[], None]:
+    """Returns a function that undoes this."""
+    previous = loop.get_task_factory()
+
+    def create_task(loop: asyncio.AbstractEventLoop, coro: Any, **options: Any) -> asyncio.Future[Any]:
+        task = previous(loop, coro, **options) if previous else asyncio.Task(coro, loop=loop, **options)
+        execution = current.get()
+        if execution and not execution.is_over and _is_users(execution, getattr(coro, "cr_code", None)):
+            execution.leftovers.add_future(task)
+        return task
+
+    def undo() -> None:
+        if loop.get_task_factory() is create_task:
+            loop.set_task_factory(previous)
+
+    loop.set_task_factory(create_task)
+    return undo
+
+
+def _is_users(execution: "Execution", code: Any) -> bool:
+    """Libraries start keep-alive tasks and threads that never end, so only the app's own code is waited for."""
+    if code is None:
+        return False
+    library = _library_of(code.co_filename)
+    own = getattr(execution.definition.fn, "__module__", None) or ""
+    return library is None or library == own.partition(".")[0]
+
+
+@cache
+def _library_of(filename: str) -> str | None:
+    """The installed package or standard module that the file belongs to."""
+    for marker in ("/site-packages/", "/dist-packages/", sysconfig.get_path("stdlib") + "/"):
+        if marker in filename:
+            return filename.rpartition(marker)[2].partition("/")[0].removesuffix(".py")
+    return None

@@ -1,0 +1,115 @@
+"""Real runners, started through the installed command, and the marks that their jobs leave."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import textwrap
+from contextlib import suppress
+from pathlib import Path
+from types import SimpleNamespace
+
+import psutil
+
+from tests.support import wait_until
+
+CRONKIT = str(Path(sys.executable).with_name("cronkit"))
+
+PRELUDE = '''
+import asyncio, json, os, time
+import cronkit
+from cronkit import app, between, cron
+
+
+def mark(what, ctx=None, **more):
+    """Leave one line that does not depend on cronkit's own records."""
+    line = {"what": what, "at": time.time(), "pid": os.getpid(), "runner": os.environ.get("RUNNER"), **more}
+    if ctx:
+        line |= {"name": ctx.name, "tick": ctx.scheduled_at.timestamp(), "attempt": ctx.attempt, "fence": ctx.fence}
+    with open(os.environ["MARKS"], "a") as file:
+        file.write(json.dumps(line) + "\\n")
+'''
+
+
+class Runner:
+    def __init__(self, name, command, folder, env):
+        self.name, self._log = name, folder / f"{name}.log"
+        with self._log.open("w") as log:
+            self.process = subprocess.Popen(
+                command, cwd=folder, env={**env, "RUNNER": name}, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+            )
+
+    @property
+    def log(self):
+        return self._log.read_text()
+
+    def wait_for_log(self, text, timeout=20):
+        wait_until(lambda: text in self.log, timeout)
+
+    def family(self):
+        """The coordinator, then its workers, guards and their children."""
+        with suppress(psutil.NoSuchProcess):
+            if self.process.poll() is None:
+                return [coordinator := psutil.Process(self.process.pid), *coordinator.children(recursive=True)]
+        return []
+
+    def signal_all(self, number):
+        for process in self.family():
+            with suppress(psutil.NoSuchProcess):
+                process.send_signal(number)
+
+    def stop(self, timeout=30):
+        """SIGTERM, and the exit code."""
+        self.process.terminate()
+        return self.process.wait(timeout)
+
+    def kill(self):
+        self.signal_all(signal.SIGKILL)
+        self.process.wait()
+
+
+class Fleet:
+    def __init__(self, folder, url):
+        self.folder, self.url, self.runners = folder, url, []
+        self.env = {**os.environ, "CRONKIT_URL": url, "MARKS": str(folder / "marks.jsonl")}
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for runner in self.runners:
+            runner.kill()
+            print(f"--- {runner.name}\n{runner.log[-8000:]}")  # pytest shows this for a failed test.
+
+    def write(self, source, module="jobs"):
+        """An app, with `mark`, `cron`, `app` and the usual modules already there."""
+        (self.folder / f"{module}.py").write_text(PRELUDE + textwrap.dedent(source))
+
+    def start(self, *options, target="jobs:app", env=None):
+        return self.spawn([CRONKIT, "run", target, *options], env)
+
+    def spawn(self, command, env=None):
+        self.runners.append(Runner(f"runner{len(self.runners)}", command, self.folder, {**self.env, **(env or {})}))
+        return self.runners[-1]
+
+    def cli(self, *args, timeout=60):
+        return subprocess.run(
+            [CRONKIT, *args], cwd=self.folder, env=self.env, capture_output=True, text=True, timeout=timeout
+        )
+
+    def json(self, *args):
+        result = self.cli(*args, "--json")
+        assert result.returncode == 0, result.stderr
+        return json.loads(result.stdout)
+
+    def marks(self, what=None, **equal):
+        path = Path(self.env["MARKS"])
+        lines = path.read_text().split("\n")[:-1] if path.exists() else []
+        wanted = {"what": what, **equal} if what else equal
+        return [SimpleNamespace(**mark) for mark in map(json.loads, lines) if wanted.items() <= mark.items()]
+
+    def wait_for(self, count, what=None, timeout=30, **equal):
+        """At least `count` such marks."""
+        wait_until(lambda: len(self.marks(what, **equal)) >= count, timeout)
+        return self.marks(what, **equal)
