@@ -1,7 +1,7 @@
 """Reading what the task calls are given, before any of it reaches the store."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from datetime import datetime
 from functools import lru_cache
 from typing import Any, Literal, TypedDict
@@ -23,7 +23,7 @@ LONGEST_TAG = 256
 MOST_TAG_VALUES = 32
 
 Tags = Mapping[str, str | Sequence[str]]
-Statuses = str | Iterable[str]
+Statuses = str | Sequence[str] | Set[str]
 
 
 class AddOptions(TypedDict, total=False):
@@ -114,8 +114,8 @@ def _read_tags(tags: object) -> dict[str, list[str]]:
 def read_statuses(status: Statuses | None, choices: tuple[TaskStatus, ...] = STATUSES) -> tuple[TaskStatus, ...]:
     if status is None:
         return choices
-    given = list(status) if isinstance(status, Iterable) and not isinstance(status, str) else [status]
-    chosen = {choose("status", one, choices) for one in given or [status]}
+    given = status if status and isinstance(status, list | tuple | set | frozenset) else (status,)
+    chosen = {choose("status", one, choices) for one in given}
     return tuple(one for one in choices if one in chosen)
 
 

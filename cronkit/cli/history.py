@@ -46,7 +46,7 @@ def _line(attempt: Attempt) -> Line:
     tick, status = exact(attempt.scheduled_at), (attempt.status, attempt.status)
     if not attempt.attempt:
         ticks = "" if attempt.count == 1 else f"{counted(attempt.count, 'tick')} up to this one: "
-        return Line([tick, status, "-", "-", "-", ""], [(f"{ticks}{attempt.error}", "quiet")])
+        return Line([tick, status, "-", "-", "-"], [(f"{ticks}{attempt.error}", "quiet")])
     notes: list[Cell] = [(headline(attempt.error), attempt.status)] if attempt.error else []
     started = f"{attempt.started_at:%m-%d %H:%M:%S}"
     how = ("manual" if attempt.manual else "", "quiet")

@@ -10,8 +10,8 @@ import typer
 from cronkit.text import printable
 
 _COLOURS = {
-    **dict.fromkeys(["ok"], "green"),
-    **dict.fromkeys(["running"], "cyan"),
+    "ok": "green",
+    "running": "cyan",
     **dict.fromkeys(["retrying", "paused", "inactive", "aborted", "skipped", "missed", "expired", "warning"], "yellow"),
     **dict.fromkeys(["failed", "timed_out", "lost", "interrupted", "damaged"], "red"),
 }
@@ -23,7 +23,7 @@ def terminal_width() -> int | None:
 
 
 def styled(text: str, tone: str | None = None) -> str:
-    """`tone` is a state, a status, "warning", "quiet" or "strong"."""
+    """`tone` is a state, a status, "warning", "quiet" or "strong". Any other is plain."""
     text = printable(text)
     if tone is None or not text or not _wants_colour():
         return text

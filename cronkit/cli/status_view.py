@@ -5,7 +5,7 @@ from __future__ import annotations
 from datetime import datetime
 from typing import TYPE_CHECKING
 
-from cronkit.cli.output import command, styled
+from cronkit.cli.output import command, styled, terminal_width
 from cronkit.cli.table import Cell, Line, fields, table
 from cronkit.cli.times import exact, in_full, relative, span
 from cronkit.cli.wording import NO_HANDLER, counted, headline, running_in_words, with_zone
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from cronkit.api.results import Backlog, JobStatus, Status
 
 _MOST_NAMED = 5
+_ROOM_FOR_ZONES = 120
 
 
 def status_lines(status: Status, *, in_detail: bool) -> list[str]:
@@ -21,8 +22,10 @@ def status_lines(status: Status, *, in_detail: bool) -> list[str]:
     if in_detail and status.jobs:
         sections.append(_job_in_detail(status.jobs[0], status.now))
     elif status.jobs or status.damaged:
-        lines = [_job_line(job, status.now) for job in status.jobs]
-        lines += [Line([one.name, "?", ("damaged",) * 2, "", "", "", ""], [one.error]) for one in status.damaged]
+        room = terminal_width()
+        zone_below = room is not None and room < _ROOM_FOR_ZONES
+        lines = [line for job in status.jobs for line in _job_lines(job, status.now, zone_below)]
+        lines += [Line([one.name, "?", ("damaged", "damaged")], [one.error]) for one in status.damaged]
         sections.append(table(["JOB", "SCHEDULE", "STATE", "LAST", "WHEN", "TOOK", "NEXT"], lines))
     if status.tasks:
         lines = [_backlog_line(backlog, status.now) for backlog in status.tasks]
@@ -44,7 +47,7 @@ def _some_of(names: list[str]) -> str:
     return ", ".join(names[:_MOST_NAMED]) + more
 
 
-def _job_line(job: JobStatus, now: datetime) -> Line:
+def _job_lines(job: JobStatus, now: datetime, zone_below: bool) -> list[Line]:
     last = job.last_run
     notes = _remarks(job, now)
     if last and last.error:
@@ -53,14 +56,16 @@ def _job_line(job: JobStatus, now: datetime) -> Line:
         notes.append((_ticks_not_run(job), "quiet"))
     cells: list[Cell] = [
         (job.name, "strong"),
-        with_zone(job.schedule, job.tz),
+        job.schedule if zone_below else with_zone(job.schedule, job.tz),
         (job.state, job.state),
         (last.status, last.status) if last else "-",
         relative(last.finished_at, now) if last else "-",
         span(last.duration) if last else "-",
         ("overdue", "failed") if job.overdue else _next_run(job, now),
     ]
-    return Line(cells, notes)
+    if zone_below and job.tz != "UTC":
+        return [Line(cells), Line(["", (job.tz, "quiet")], notes)]
+    return [Line(cells, notes)]
 
 
 def _next_run(job: JobStatus, now: datetime) -> str:

@@ -16,6 +16,7 @@ _NOTE_INDENT = "  "
 
 class Line(NamedTuple):
     cells: Sequence[Cell]
+    """Those that are missing at the end are empty."""
     notes: Sequence[Cell] = ()
     """Under the row in a terminal. Through a pipe they end the row, so that grep finds them together."""
 
@@ -23,7 +24,7 @@ class Line(NamedTuple):
 def table(headings: Sequence[str], lines: Sequence[Line]) -> list[str]:
     room = terminal_width()
     lines = [Line([(heading, "quiet") for heading in headings]), *lines]
-    rows = [[_measured(cell) for cell in line.cells] for line in lines]
+    rows = [[_measured(cell) for cell in line.cells] + [("", 0)] * (len(headings) - len(line.cells)) for line in lines]
     widths = _fit([{size for _, size in column} for column in zip(*rows, strict=True)], room)
     output: list[str] = []
     for row, line in zip(rows, lines, strict=True):
@@ -31,7 +32,7 @@ def table(headings: Sequence[str], lines: Sequence[Line]) -> list[str]:
         if room is None:
             output.append((last + "; ".join(_measured(note)[0] for note in line.notes)).rstrip())
         else:
-            output += [part.rstrip() for part in (*before, last)]
+            output += [part.rstrip() for part in (*before, last) if part.strip()]
             output += [part for note in line.notes for part in wrapped(note, _NOTE_INDENT)]
     return output
 

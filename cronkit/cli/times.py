@@ -53,7 +53,7 @@ def span(seconds: float) -> str:
     ms = round(seconds * SECOND)
     if SECOND <= ms < 10 * SECOND:
         return f"{round(ms / SECOND, 1):g}s"
-    steps = ((10 * DAY, DAY), (DAY, HOUR), (HOUR, MINUTE), (SECOND, SECOND), (0, 1))
+    steps = ((10 * DAY, DAY), (10 * HOUR, HOUR), (10 * MINUTE, MINUTE), (SECOND, SECOND), (0, 1))
     step = next(step for least, step in steps if ms >= least)
     return format_ms(ms - ms % step) if ms else "0ms"
 
