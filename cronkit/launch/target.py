@@ -25,10 +25,18 @@ class ImportFailed(UsageError):
 
 
 def load_app(target: str, warn: Callable[[str], object] = log.warning) -> App:
+    if target.lower().endswith(".toml"):
+        from cronkit.sidekiq import load_file
+
+        return load_file(Path(target))
     source, attribute = split_target(target)
     if "" not in sys.path and os.getcwd() not in sys.path:
         sys.path.insert(0, os.getcwd())
     with importing(source):
+        if os.environ.get("DJANGO_SETTINGS_MODULE"):
+            from cronkit.contrib.django import set_up
+
+            set_up()
         module = _import_file(Path(source)) if source.endswith(".py") else _import_module(source)
     app = getattr(module, attribute, None)
     if not isinstance(app, App):
@@ -44,6 +52,10 @@ def load_app(target: str, warn: Callable[[str], object] = log.warning) -> App:
         warn(f"Some jobs will not run, because they are not on {target}.{others}")
     for doubt in app.registry.doubts():
         warn(doubt)
+    if os.environ.get("DJANGO_SETTINGS_MODULE"):
+        from cronkit.contrib.django import manage_connections
+
+        manage_connections(app)
     return app
 
 
