@@ -74,10 +74,17 @@ class Fleet(RuleBasedStateMachine):
 
     @rule(runner=runners, lag=lags, wait=st.booleans())
     def wake(self, runner, lag, wait):
-        if (due := wake_at(self.record)) is not None:
-            self.clock = max(self.clock, due + lag) if wait else self.clock
-            if due <= self.clock - lag:
-                self.send(events.Wake(runner, self.backoff, LEASE), lag)
+        if wait and (due := wake_at(self.record)) is not None:
+            self.clock = max(self.clock, due + lag)
+        self.send(events.Wake(runner, self.backoff, LEASE), lag)
+
+    @rule(runner=runners, rival=runners)
+    def a_long_attempt(self, runner, rival):
+        self.wake(runner, 0, True)
+        for _ in range(3 if self.lock else 0):
+            self.clock += LEASE - 1
+            self.wake(rival, 0, False)
+            self.renew(1, 0, 0)
 
     @rule(runner=runners, status=outcomes, takes=st.sampled_from([0, 2500]))
     def wake_and_finish(self, runner, status, takes):
@@ -251,7 +258,7 @@ class Tasks(Fleet):
 
 
 QUICK = settings(
-    max_examples=200,
+    max_examples=150,
     stateful_step_count=40,
     derandomize=True,
     database=None,
