@@ -10,6 +10,7 @@ from cronkit.definitions.context import moment
 from cronkit.schedules import ScheduleLike, parse_schedule
 
 if TYPE_CHECKING:
+    from cronkit.api.logs import Log
     from cronkit.api.results import Attempt, Checked, Status
 
 
@@ -28,6 +29,18 @@ class Reading(Connection):
         from cronkit.api.overview import read_history
 
         return read_history(self.store, job, limit)
+
+    def logs(self, job: str | None = None, *, task: str | None = None) -> list[Log]:
+        """What the last attempts of a job, or of the task with this id, printed and logged. Newest first."""
+        from cronkit.api.logs import read_logs
+
+        return read_logs(self.store, job, task)
+
+    def health(self) -> bool:
+        """Whether a runner on this host, with this store and namespace, has turned its loop in the last 15 s."""
+        from cronkit.runner.health import is_healthy
+
+        return is_healthy(self.store.name, self.namespace)
 
     def now(self) -> datetime:
         """The store's clock, which is the one that decides what is due."""

@@ -120,8 +120,6 @@ def _leave_script() -> None:
 def _show_job_logs() -> None:
     """`ctx.log.info` is seen even where the app has not set logging up."""
     logger = logging.getLogger("cronkit.job")
-    if logger.level == logging.NOTSET:
-        logger.setLevel(min(logging.INFO, logger.getEffectiveLevel()))
     if not logger.hasHandlers():
         handler = logging.StreamHandler()
         handler.setFormatter(logging.Formatter("%(levelname)s %(job)s: %(message)s", defaults={"job": "job"}))

@@ -15,15 +15,17 @@ from cronkit.runner.backlog import Backlog
 from cronkit.runner.book import Book
 from cronkit.runner.clock import NEVER, StoreClock, uptime
 from cronkit.runner.deploys import Deploys
+from cronkit.runner.health import HealthFile
 from cronkit.runner.inbox import Inbox
 from cronkit.runner.leases import Leases
 from cronkit.runner.link import Link
-from cronkit.runner.messages import Done, Duty, FromWorker, Halt, Manifest, Progress, Ready, Refusal, Warn
+from cronkit.runner.messages import Done, Duty, FromWorker, Halt, Manifest, Output, Progress, Ready, Refusal, Warn
 from cronkit.runner.pool import Pool
 from cronkit.runner.presence import Presence
 from cronkit.runner.recovery import Recovery
 from cronkit.runner.relay import HookRelay
 from cronkit.runner.reports import Observer, Reports
+from cronkit.runner.scribe import Scribe
 from cronkit.runner.supervisor import Supervisor
 from cronkit.runner.timetable import Timetable
 from cronkit.runner.workers import Worker
@@ -64,7 +66,9 @@ class Coordinator:
         self.backlog = Backlog(link, book, self.leases, self.supervisor, pool, presence)
         self._deploys = Deploys(store, book, self.timetable, presence, MINUTE if once else 0)
         self._recovery = Recovery(link, book, self.timetable, presence.id)
-        self.pulses: list[Callable[[], None]] = []
+        self.scribe = Scribe(link)
+        self.health = HealthFile(store.name, manifest.namespace)
+        self.pulses: list[Callable[[], None]] = [] if once else [self.health.pulse]
         """Called every few seconds, for as long as the loop turns."""
         self.cutoff = NEVER
         """Nothing that falls due after this is claimed."""
@@ -131,6 +135,8 @@ class Coordinator:
             times.append(self.link.quiet_until)
         if rushing:
             times.append(self._last_claim + _RUSH_PATIENCE)
+        elif self.link.up:
+            times.append(self.scribe.save_at)
         return min(times)
 
     def _pulse(self, local: float) -> None:
@@ -180,6 +186,9 @@ class Coordinator:
         if self.backlog.is_stale:
             self.backlog.refresh()
         busy |= self.backlog.claim(now, due_by, self._concurrency - len(self.supervisor.attempts), blocked)
+        if local >= self.scribe.save_at:
+            self.scribe.save()
+            busy = True
         if book.unsaved:
             book.save()
             busy = True
@@ -279,9 +288,13 @@ class Coordinator:
         for message in messages:
             match message:
                 case Done():
+                    if message.output:
+                        self.scribe.note(worker.attempts[message.key].start, message.output, final=True)
                     self.supervisor.done(worker, message)
                 case Progress() if attempt := worker.attempts.get(message.key):
                     self.leases.progressed(attempt, message.done, message.total)
+                case Output() if attempt := worker.attempts.get(message.key):
+                    self.scribe.note(attempt.start, message.text, final=False)
                 case Ready():
                     self.pool.booted(worker)
                 case Halt():

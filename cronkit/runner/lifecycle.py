@@ -95,6 +95,7 @@ class Lifecycle:
             self._dismiss_workers()
         finally:
             coordinator.link.close()
+            coordinator.health.remove()
             for worker in coordinator.pool.workers:
                 worker.kill()
 
@@ -117,13 +118,17 @@ class Lifecycle:
         coordinator = self.coordinator
         while True:
             coordinator.reports.flush()
-            if not (coordinator.book.unsaved or coordinator.relay.waiting) or uptime() >= self._deadline():
+            if not self._has_loose_ends() or uptime() >= self._deadline():
                 break
             wake_at = coordinator.work()
-            if coordinator.book.unsaved or coordinator.relay.waiting:
+            if self._has_loose_ends():
                 coordinator.inbox.serve(min(wake_at, self._deadline()))
         if unsaved := len(coordinator.book.unsaved):
             log.error("The results of %d attempts could not be stored. They will be recorded as lost.", unsaved)
+
+    def _has_loose_ends(self) -> bool:
+        coordinator = self.coordinator
+        return bool(coordinator.book.unsaved or coordinator.relay.waiting) or coordinator.scribe.save_at != NEVER
 
     def _sign_off(self) -> None:
         if self.coordinator.link.up:

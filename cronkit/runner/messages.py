@@ -5,6 +5,7 @@ from msgspec import Struct
 from cronkit.definitions.definition import Definition
 from cronkit.definitions.hooks import EventName
 from cronkit.definitions.registry import Registry
+from cronkit.ledger.transcripts import Text
 from cronkit.policy.records import Entry, Outcome, Plan
 
 
@@ -74,6 +75,12 @@ class Done(Message):
     traceback: str | None = None
     no_retry: bool = False
     delay: int | None = None
+    output: Text | None = None
+
+
+class Output(Message):
+    key: str
+    text: Text
 
 
 class Progress(Message):
@@ -133,12 +140,12 @@ class Notify(Message):
 
 
 class CheckIn(Message):
-    """Sent each second to a busy worker, which reports progress and looks for a blocked loop."""
+    """Sent each second to a busy worker, which reports progress and output, and looks for a blocked loop."""
 
 
 class Quit(Message):
     pass
 
 
-FromWorker = Manifest | Refusal | Ready | Done | Progress | Halt | Warn
+FromWorker = Manifest | Refusal | Ready | Done | Progress | Output | Halt | Warn
 ToWorker = Start | Adopt | Stop | Notify | CheckIn | Quit

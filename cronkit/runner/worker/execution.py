@@ -25,8 +25,9 @@ from cronkit.definitions.definition import Definition
 from cronkit.definitions.signal import AbortSignal
 from cronkit.errors import Aborted, NoRetry, UsageError
 from cronkit.runner.clock import uptime
-from cronkit.runner.messages import Done, Progress, Start, Warn
+from cronkit.runner.messages import Done, Output, Progress, Start, Warn
 from cronkit.runner.worker.bridge import await_on, entered_on
+from cronkit.runner.worker.capture import Capture
 from cronkit.runner.worker.leftovers import Leftovers
 from cronkit.runner.worker.outcomes import describe, result_json, traceback_of
 from cronkit.runner.worker.tracking import current
@@ -35,7 +36,7 @@ if TYPE_CHECKING:
     from cronkit.runner.worker.executor import Executor
 
 _LEFTOVERS_WORTH_A_WORD = 5000
-_PROGRESS_INTERVAL = 100
+_NEWS_INTERVAL = 100
 
 
 class Execution:
@@ -47,7 +48,9 @@ class Execution:
     _leftovers: Leftovers | None = None
     _calls: Counter[str] | None = None
     _progress: Progress | None = None
-    _progress_sent = 0.0
+    _capture: Capture | None = None
+    _has_new_output = False
+    _news_sent = 0.0
 
     def __init__(self, executor: "Executor", definition: Definition, start: Start) -> None:
         self._executor, self.definition, self.start = executor, definition, start
@@ -61,7 +64,7 @@ class Execution:
         started, result, error = uptime(), None, None
         try:
             self.signal.raise_if_aborted()
-            result = self._call_wrapped() if self._executor.registry.arounds else self._call_to_the_end()
+            result = self._call_wrapped() if self._executor.arounds else self._call_to_the_end()
         except BaseException as raised:
             error = raised
         self._returned(started, result, error)
@@ -72,7 +75,7 @@ class Execution:
         self._cancellable = True
         try:
             self.signal.raise_if_aborted()
-            result = await (self._await_wrapped() if self._executor.registry.arounds else self._call())
+            result = await (self._await_wrapped() if self._executor.arounds else self._call())
         except BaseException as raised:
             error = raised
         self._cancellable = False
@@ -99,7 +102,7 @@ class Execution:
 
     def _call_wrapped(self) -> Any:
         with ExitStack() as stack:
-            for around in self._executor.registry.arounds:
+            for around in self._executor.arounds:
                 if isinstance(manager := around(Context(self)), AbstractContextManager):
                     stack.enter_context(manager)
                 else:
@@ -108,7 +111,7 @@ class Execution:
 
     async def _await_wrapped(self) -> Any:
         async with AsyncExitStack() as stack:
-            for around in self._executor.registry.arounds:
+            for around in self._executor.arounds:
                 if isinstance(manager := around(Context(self)), AbstractAsyncContextManager):
                     await stack.enter_async_context(manager)
                 else:
@@ -150,6 +153,7 @@ class Execution:
         done.status, done.error, done.no_retry = "failed", describe(error), isinstance(error, NoRetry)
         if not (self.signal.aborted and isinstance(error, Aborted | asyncio.CancelledError)):
             done.traceback = traceback_of(error)
+            self.record_output(done.traceback + "\n")
         if backoff := self.definition.backoff:
             try:
                 done.delay = backoff.delay_after(self.start.retries_used, error)
@@ -178,6 +182,8 @@ class Execution:
         if self.signal.reason is not None:
             done.status, done.error = "aborted", self.signal.reason
         self.is_over, self.task = True, None
+        if self._capture:
+            done.output, self._capture = self._capture.text(), None
         self._executor.finished(done)
 
     @property
@@ -194,14 +200,27 @@ class Execution:
 
     def report_progress(self, done: float, total: float | None) -> None:
         self._progress = Progress(self.start.key, done, total)
-        if uptime() - self._progress_sent > _PROGRESS_INTERVAL:
-            self.send_progress()
+        if uptime() - self._news_sent > _NEWS_INTERVAL:
+            self.send_news()
 
-    def send_progress(self) -> None:
+    def record_output(self, text: str) -> None:
+        if self.is_over:
+            return
+        self._capture = self._capture or Capture()
+        self._capture.write(text)
+        self._has_new_output = True
+        if text.endswith("\n") and uptime() - self._news_sent > _NEWS_INTERVAL:
+            self.send_news()
+
+    def send_news(self) -> None:
+        """Pass on the progress and the output that the coordinator has not seen."""
         progress, self._progress = self._progress, None
         if progress and not self.is_over:
-            self._progress_sent = uptime()
+            self._news_sent = uptime()
             self._executor.send(progress)
+        if self._capture and self._has_new_output and not self.is_over:
+            self._news_sent, self._has_new_output = uptime(), False
+            self._executor.send(Output(self.start.key, self._capture.text()))
 
     def add_task(self, name: Any, options: dict[str, Any]) -> str:
         if (args := self.start.args) is not None:

@@ -16,10 +16,12 @@ from cronkit.definitions.signal import AbortSignal
 from cronkit.runner.clock import uptime
 from cronkit.runner.messages import CheckIn, Done, FromWorker, Halt, Notify, Quit, Ready, Start, Stop, ToWorker, Warn
 from cronkit.runner.worker import tracking
+from cronkit.runner.worker.capture import tee_streams
 from cronkit.runner.worker.execution import Execution
 from cronkit.runner.worker.hooks import Hooks, event_of
 from cronkit.runner.worker.outbox import Outbox
 from cronkit.runner.worker.threads import Threads
+from cronkit.runner.worker.tracing import is_tracing, span
 
 AddTask = Callable[[str, Counter[str], Any, dict[str, Any]], str]
 
@@ -45,7 +47,9 @@ class Executor:
         self._quitting = loop.create_future()
         self._loop_answered = True
         self._blamed: object = None
+        self.arounds = registry.arounds
         tracking.install()
+        tee_streams()
         self._undo = [tracking.track_tasks(loop)]
         self.watch_signals(registry.jobs.values())
         self.threads.warm()
@@ -78,6 +82,7 @@ class Executor:
         """Never called on the loop, so a blocked loop holds up neither threads nor aborts."""
         for_loop, for_threads = [], []
         jobs, handlers = self.registry.jobs, self.registry.handlers
+        self.arounds = [span, *self.registry.arounds] if is_tracing() else self.registry.arounds
         for message in messages:
             if not isinstance(message, Start):
                 self._obey(message)
@@ -127,7 +132,7 @@ class Executor:
     def _check_in(self) -> None:
         executions = self._executions.copy().values()
         for execution in executions:
-            execution.send_progress()
+            execution.send_news()
         if self._loop_answered:
             self._loop_answered = False
             with suppress(RuntimeError):

@@ -1,16 +1,17 @@
-"""Tying subprocesses, executor work, threads and asyncio tasks to the attempt that starts them.
+"""Tying subprocesses, executor work, threads, asyncio tasks and log records to the attempt that starts them.
 
 Python has no hook for these, so the calls that start them are wrapped. Outside an attempt the wrappers do nothing.
 """
 
 import asyncio
+import logging
 import os
 import subprocess
 import sysconfig
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache, partial, wraps
 from multiprocessing.process import BaseProcess
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 current: ContextVar["Execution | None"] = ContextVar("cronkit attempt", default=None)
 
 Tracker = Callable[..., Any]
+_format = logging.Formatter("%(levelname)s %(name)s: %(message)s").format
 
 
 @cache
@@ -34,6 +36,7 @@ def install() -> None:
         (threading.Thread, "start", _start_thread),
         (subprocess.Popen, "__init__", _popen),
         (BaseProcess, "start", _start_process),
+        (logging.Logger, "callHandlers", _log),
         (os, "system", _system),
         (os, "fork", _spawn),
         (os, "posix_spawn", _spawn),
@@ -76,6 +79,15 @@ def _submit_to_process(execution: "Execution", submit: Tracker, /, *args: Any, *
 
 def _submit_to_thread(execution: "Execution", submit: Tracker, pool: Any, fn: Any, /, *args: Any, **kwargs: Any) -> Any:
     return _submit_to_process(execution, submit, pool, partial(_call_as, execution, fn), *args, **kwargs)
+
+
+def _log(execution: "Execution", call_handlers: Tracker, logger: logging.Logger, record: logging.LogRecord) -> None:
+    line = f"{record.levelname} {record.name}: {record.msg!r:.1000}"
+    with running_as(None):  # A handler that writes to standard error would have it captured twice.
+        with suppress(Exception):  # The handlers report a bad format in their usual way.
+            line = _format(logging.makeLogRecord(vars(record)))
+        call_handlers(logger, record)
+    execution.record_output(line + "\n")
 
 
 def _start_thread(execution: "Execution", start: Tracker, thread: Any) -> None:

@@ -1,0 +1,38 @@
+"""One OpenTelemetry span for each attempt."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+
+from cronkit.definitions.context import Context
+
+
+def is_tracing() -> bool:
+    """Without a provider, spans go nowhere, so they are not worth the import or their cost at each start."""
+    if "opentelemetry.trace" not in sys.modules and not (
+        "OTEL_PYTHON_TRACER_PROVIDER" in os.environ and find_spec("opentelemetry")
+    ):
+        return False
+    from opentelemetry import trace
+
+    return not isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider | trace.NoOpTracerProvider)
+
+
+@contextmanager
+def span(ctx: Context) -> Iterator[None]:
+    from opentelemetry import context, trace
+
+    attributes: dict[str, str | int] = {
+        "cronkit.job": ctx.name,
+        "cronkit.scheduled_at": ctx.scheduled_at.isoformat(),
+        "cronkit.attempt": ctx.attempt,
+        "cronkit.run_id": ctx.run_id,
+    }
+    with trace.get_tracer("cronkit").start_as_current_span(ctx.name, context.Context(), attributes=attributes) as one:
+        try:
+            yield
+        finally:
+            if ctx.signal.aborted:
+                one.set_status(trace.StatusCode.ERROR, ctx.signal.reason)
