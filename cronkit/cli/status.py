@@ -52,7 +52,7 @@ def _watch_in_place(app: App, job: str | None) -> None:
     from rich.live import Live
     from rich.text import Text
 
-    with Live(auto_refresh=False) as screen:
+    with Live(auto_refresh=False, redirect_stdout=False) as screen:
         while True:
             try:
                 lines = _screenful(app, job)

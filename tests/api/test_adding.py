@@ -159,3 +159,16 @@ def test_async_twins(app):
     asyncio.run(use())
     calls = {name for name, _ in inspect.getmembers(type(app.tasks), inspect.isfunction) if name[0] != "_"}
     assert calls - vars(app.aio.tasks).keys() == {"add_within_run"}
+
+
+def test_a_real_runner_completes_a_task_and_its_follow_up(app):
+    @app.task("count")
+    def count(ctx, n: int):
+        if n:
+            ctx.add_task(args={"n": n - 1}, delay="1h")
+        return n
+
+    task_id = app.tasks.add(count.with_args(1), tags={"user": "U1"})
+    assert asyncio.run(app.aio.run_due()) == asyncio.run(app.aio.last_sync())
+    assert app.tasks.get(task_id).result == 1
+    assert [task.args for task in app.tasks.list(status="pending", tags={"user": "U1"})] == [{"n": 0}]

@@ -138,6 +138,10 @@ def test_watch_outlives_an_outage(cronkit, world, three_refreshes):
 def test_watch_shows_as_many_jobs_as_fit(cronkit, world, three_refreshes, monkeypatch):
     monkeypatch.setenv("LINES", "24")
     world.declare(*(f"job-{n:03}" for n in range(100)))
+    world.app.trigger("job-000")
+    world.start("job-000")
+    world.progress("job-000", 1, 2)
+    world.runner(["job-000"])
     out = cronkit("status", "--watch", columns=80).out
-    assert all(text in out for text in ("job-010", "of 100", "Store"))
+    assert all(text in out for text in ("50%", "job-010", "of 100", "Store"))
     assert "job-030" not in out
