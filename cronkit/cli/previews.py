@@ -1,14 +1,15 @@
 """`cronkit next` and `cronkit check`, which need no store."""
 
+import json
 from datetime import UTC, datetime
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from cronkit import App, parse_schedule
 from cronkit.cli.options import Json, Target, open_app
 from cronkit.cli.output import say, say_json, styled
-from cronkit.cli.table import Line, table, wrapped
+from cronkit.cli.table import Cell, Line, table, wrapped
 from cronkit.cli.times import clock, in_words, read_time
 from cronkit.cli.wording import counted, with_zone
 
@@ -51,7 +52,7 @@ def check(target: Target, as_json: Json = False) -> None:
                     with_zone(job.schedule, job.tz),
                     clock(job.next_run_at, job.tz) if job.next_run_at else "-",
                 ],
-                [(job.description, "quiet")],
+                [(job.description, "quiet"), *_push(getattr(job, "payload", None))],
             )
             for job in checked.jobs
         ]
@@ -59,3 +60,10 @@ def check(target: Target, as_json: Json = False) -> None:
     if checked.handlers:
         say(*table(["TASK HANDLER"], [Line([(handler.name, "strong")]) for handler in checked.handlers]), "")
     say(f"{styled('OK', 'ok')}: {counted(len(checked.jobs), 'job')}, {counted(len(checked.handlers), 'task handler')}.")
+
+
+def _push(payload: dict[str, Any] | None) -> list[Cell]:
+    """What an entry of a Ponos file would send."""
+    if payload is None:
+        return []
+    return [(f"LPUSH queue:{payload['queue']} {json.dumps(payload)}", "command")]
