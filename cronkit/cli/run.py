@@ -31,6 +31,9 @@ def run(
     metrics_port: Annotated[
         int | None, typer.Option(min=1, max=65535, metavar="PORT", help="Serve Prometheus metrics here.")
     ] = None,
+    metrics_host: Annotated[
+        str, typer.Option(metavar="HOST", help="The metrics' address; 0.0.0.0 opens them to the network.")
+    ] = _DEFAULT.metrics_host,
 ) -> None:
     """Run an app's jobs and tasks."""
     options = RunOptions(
@@ -45,6 +48,7 @@ def run(
         only=tuple(only or ()),
         log_format=log_format,
         metrics_port=metrics_port,
+        metrics_host=metrics_host,
     )
     from cronkit.launch.serve import serve
 

@@ -16,6 +16,7 @@ class RunOptions(NamedTuple):
     only: tuple[str, ...] = ()
     log_format: str = "text"
     metrics_port: int | None = None
+    metrics_host: str = "127.0.0.1"
 
 
 # What a worker is told through its environment, where other users of the machine cannot read a password.

@@ -6,6 +6,8 @@ import logging
 import os
 import signal
 import time
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
 
 from cronkit.definitions.definition import suggest
 from cronkit.durations import SECOND
@@ -24,6 +26,9 @@ from cronkit.runner.summary import Summary, Tally
 from cronkit.runner.workers import ProcessWorker, Switchboard
 from cronkit.stores import open_store, resolve_namespace, resolve_url
 
+if TYPE_CHECKING:
+    from cronkit.launch.metrics import Metrics
+
 log = logging.getLogger("cronkit")
 
 _LAST_RESORT = TIME_AFTER_GRACE + 400
@@ -38,6 +43,10 @@ def serve(options: RunOptions) -> int:
     log.setLevel(logging.INFO)
     log.propagate = False
     try:
+        if options.reload:
+            from cronkit.launch.reload import Reloader
+
+            return Reloader(options).run()
         return _Server(options, console).run()
     finally:
         console.flush()
@@ -91,16 +100,19 @@ class _Server:
         for name in sorted(set(options.only) - set(names)):
             raise UsageError(f"--only {name!r}: {options.target} has no such job or handler.{suggest(name, names)}")
         store = open_store(manifest.url, manifest.namespace)
+        metrics = _metrics() if options.metrics_port else None
         coordinator = Coordinator(
             store,
             manifest,
             self._pool,
             self._inbox,
-            [self._console, tally] if options.once else [self._console],
+            filter(None, [self._console, metrics, tally if options.once else None]),
             concurrency=options.concurrency,
             only=options.only,
             once=options.once,
         )
+        if metrics and options.metrics_port:
+            metrics.serve(coordinator, options.metrics_host, options.metrics_port)
         announce(coordinator, manifest.namespace)
         self._board.connect(coordinator)
         self._lifecycle = lifecycle = Lifecycle(coordinator, options.grace)
@@ -129,6 +141,14 @@ class _Server:
         log.error("Exiting without waiting any longer.")
         self._console.flush()
         os._exit(0)
+
+
+def _metrics() -> "Metrics":
+    if find_spec("prometheus_client") is None:
+        raise UsageError("--metrics-port needs the extra `metrics`: pip install prometheus-client")
+    from cronkit.launch.metrics import Metrics
+
+    return Metrics()
 
 
 def _report(summary: Summary) -> int:

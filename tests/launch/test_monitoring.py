@@ -1,0 +1,83 @@
+import json
+import re
+import socket
+import threading
+import urllib.request
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+
+from prometheus_client.parser import text_string_to_metric_families
+
+from tests.support import free_port, wait_until
+from tests.support.fleet import Fleet
+
+EXAMPLES = Path(__file__).parents[2] / "examples" / "monitoring"
+
+
+def scrape(port):
+    with urllib.request.urlopen(f"http://127.0.0.1:{port}/metrics") as reply:
+        families = text_string_to_metric_families(reply.read().decode())
+    return {(sample.name, *sample.labels.values()): sample.value for one in families for sample in one.samples}
+
+
+def test_metrics_cover_outcomes_ticks_and_backlog_and_every_alert_rule(tmp_path, redis_server):
+    port = free_port()
+    with Fleet(tmp_path, redis_server.url) as fleet:
+        fleet.write("""
+            @cron('slow "one"', "* * * * * *")
+            def slow(): time.sleep(1.2)
+
+            @cron("bad", "* * * * * *")
+            def bad(): raise ValueError
+
+            @app.task("send")
+            def send(): pass
+        """)
+        fleet.start("--metrics-port", str(port)).wait_for_log("started")
+        added = [fleet.cli("tasks", "add", name).stdout for name in ("send", "nobody")]
+        wanted = {
+            ("cronkit_attempts_total", "send", "ok"),
+            ("cronkit_attempts_total", "bad", "failed"),
+            ("cronkit_failed_runs_total", "bad"),
+            ("cronkit_skipped_ticks_total", 'slow "one"'),
+            ("cronkit_last_success_timestamp_seconds", 'slow "one"'),
+            ("cronkit_lateness_seconds_count",),
+            ("cronkit_pending_tasks", "nobody"),
+            ("cronkit_oldest_due_task_seconds", "nobody"),
+            ("cronkit_store_up",),
+        }
+        wait_until(lambda: wanted <= {key for key, value in scrape(port).items() if value > 0}, 20)
+        samples = scrape(port)
+        assert samples["cronkit_duration_seconds_sum", 'slow "one"'] >= 1.2
+        assert not any(label in output for key in samples for label in key if len(label) > 20 for output in added)
+        in_rules = set(re.findall(r"cronkit_\w+", (EXAMPLES / "alerts.yml").read_text()))
+        assert in_rules <= {key[0] for key in samples}
+
+        redis_server.kill()
+        wait_until(lambda: scrape(port)["cronkit_store_up",] == 0)
+
+
+def test_a_metrics_port_in_use_is_refused(tmp_path, sqlite_url):
+    with Fleet(tmp_path, sqlite_url) as fleet, socket.create_server(("127.0.0.1", 0)) as taken:
+        fleet.write('cron("a", "@daily")(lambda: None)')
+        result = fleet.cli("run", "jobs", "--metrics-port", str(taken.getsockname()[1]))
+    assert result.returncode == 2
+    assert "Choose another --metrics-port" in result.stderr
+
+
+def test_the_webhook_example_reports_a_failure(tmp_path, sqlite_url):
+    posted = []
+
+    class Webhook(BaseHTTPRequestHandler):
+        def do_POST(self):
+            posted.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            self.send_response(204)
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Webhook) as server, Fleet(tmp_path, sqlite_url) as fleet:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        env = {"FAILURE_WEBHOOK": f"http://127.0.0.1:{server.server_port}"}
+        fleet.start(target=str(EXAMPLES / "webhook.py"), env=env)
+        wait_until(lambda: fleet.cli("trigger", "backup").returncode == 0, 30)
+        (body,) = wait_until(lambda: posted)
+    assert (body["job"], body["status"], body["error"]) == ("backup", "failed", "OSError: the backup volume is full")
