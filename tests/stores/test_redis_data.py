@@ -190,6 +190,12 @@ def test_large_bodies_are_handled_in_several_steps(store, client):
     assert store.read(keys)[1] == [None] * len(keys)
 
 
+def test_a_history_too_large_for_one_script(store, first):
+    entries = [bytes([n]) * 256 * 1024 for n in range(20)]
+    replace(store, None, row("b"), entries)
+    assert store.history(["a", "b", "a"], limit=18) == [[b"entry"], entries[::-1][:18], [b"entry"]]
+
+
 def test_more_labels_than_one_step_counts(store):
     insert(store, *(row(f"{n}", **{f"a{n}": n, f"b{n}": n}) for n in range(BATCH)))
     assert store.tally("") == {f"{letter}{n}": Tally(1, n) for letter in "ab" for n in range(BATCH)}

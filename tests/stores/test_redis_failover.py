@@ -26,7 +26,6 @@ def connect():
 @pytest.fixture
 def impatient(monkeypatch):
     monkeypatch.setattr(primary, "REPLICA_WAIT", 0.2)
-    monkeypatch.setattr(primary.FixedPrimary, "patience", 0.3)
     monkeypatch.setattr(Sentinels, "patience", 0.3)
 
 
@@ -107,13 +106,18 @@ def test_replicas_confirm_writes_while_the_sentinels_are_away(tmp_path, connect,
         insert(store, row("a"))
 
 
-def test_a_primary_deposed_in_a_cluster_grants_no_lock(tmp_path, connect, no_rechecks):
+def test_a_cluster_confirms_writes_and_is_followed_through_a_failover(tmp_path, connect, impatient, no_rechecks):
     with RedisCluster(tmp_path, tls=Certificates(tmp_path), password="hunter2") as cluster:
         old = cluster.owner(ROWS)
         replica = cluster.add_replica(old)
         store, bystander = connect(cluster.url), connect(cluster.url)
         kept = wait_until(lambda: try_to_write(store))
         assert get(bystander, kept.key) == kept
+        replica.call("CLIENT", "PAUSE", 60_000, "WRITE")
+        assert "0 of 1 replicas" in assert_unavailable(lambda: insert(store, row("stalled")))
+        replica.call("CLIENT", "UNPAUSE")
+        wait_until(lambda: try_to_write(store))
+
         winner, rival = row("lock"), connect(cluster.url)
         with old.frozen():
             replica.call("CLUSTER", "FAILOVER", "TAKEOVER")
@@ -131,23 +135,22 @@ def test_a_primary_deposed_in_a_cluster_grants_no_lock(tmp_path, connect, no_rec
 
 
 @pytest.mark.parametrize("may_ask_role", [True, False])
-def test_one_address_waits_for_a_replica_and_then_does_without(tmp_path, connect, impatient, monkeypatch, may_ask_role):
-    monkeypatch.setattr(primary, "RECHECK", 0.05)
+def test_one_address_waits_for_a_replica_and_then_does_without(tmp_path, connect, monkeypatch, may_ask_role):
+    monkeypatch.setattr(primary, "RECHECK", 0)
+    monkeypatch.setattr(primary.FixedPrimary, "patience", 0.1)
     with RedisServer(tmp_path / "primary") as server, RedisServer(tmp_path / "replica") as replica:
         if not may_ask_role:
             server.call("ACL", "SETUSER", "default", "-role")
         store = connect(server.url)
         insert(store, row("alone"))
+        insert(store, row("still alone"))
         server.call("FLUSHALL")
         replica.call("REPLICAOF", HOST, server.port)
         wait_for_replicas(server, 1)
+        insert(store, row("confirmed"))
+        assert replica.call("HEXISTS", ROWS, "confirmed")
 
-        def waits_for_every_write():
-            server.call("CONFIG", "RESETSTAT")
-            written = [try_to_write(store) for _ in range(5)]
-            return all(written) and server.info("commandstats").get("cmdstat_wait", {}).get("calls", 0) >= 5
-
-        wait_until(waits_for_every_write)
+        monkeypatch.setattr(primary, "REPLICA_WAIT", 0.1)
         replica.call("REPLICAOF", "NO", "ONE")
         assert "0 of 1 replicas" in assert_unavailable(lambda: insert(store, row("lock")))
         wait_until(lambda: try_to_write(store))

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from operator import methodcaller
 from typing import Any
 
 from cronkit.stores.contract import BATCH, HISTORY, Page, Place, Row, Stamp, Tally, Write
@@ -76,7 +77,11 @@ class RedisStore:
         lists = [self._keys.history_prefix + key for key in keys]
         histories: list[list[bytes]] = []
         while True:
-            histories += self._server.run(READ_HISTORY, limit, keys=lists[len(histories) :])
+            left = lists[len(histories) :]
+            found = self._server.run(READ_HISTORY, limit, keys=left)
+            if left and not found:  # One list is too large to copy through Lua.
+                found = [self._server.use(methodcaller("call", "LRANGE", left[0], 0, limit - 1))]
+            histories += found
             if len(histories) == len(keys):
                 return histories
 
