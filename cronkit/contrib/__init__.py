@@ -1,0 +1,1 @@
+"""Support for frameworks. Each module needs its framework installed."""
