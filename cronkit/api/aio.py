@@ -56,6 +56,7 @@ class AsyncApp:
     def __init__(self, app: App) -> None:
         self.tasks = AsyncTasks(app.tasks)
         self.status = _twin(app.status)
+        self.survey = _twin(app.survey)
         self.history = _twin(app.history)
         self.logs = _twin(app.logs)
         self.health = _twin(app.health)

@@ -12,6 +12,7 @@ from cronkit.schedules import ScheduleLike, parse_schedule
 if TYPE_CHECKING:
     from cronkit.api.logs import Log
     from cronkit.api.results import Attempt, Checked, Status
+    from cronkit.api.survey import Condition, Survey
 
 
 class Reading(Connection):
@@ -23,6 +24,15 @@ class Reading(Connection):
         from cronkit.api.overview import read_status
 
         return read_status(self.store, self.namespace, job, limit, cursor)
+
+    def survey(self, search: str = "", *, only: Condition | None = None, limit: int = 50, page: int = 1) -> Survey:
+        """How many jobs are in each condition, and one page of those that match, each with its recent history.
+
+        `search` is part of a name, in any case. `only` is "failed", "overdue" or a state.
+        """
+        from cronkit.api.survey import read_survey
+
+        return read_survey(self.store, search, only, limit, page)
 
     def history(self, job: str, *, limit: int | None = None) -> list[Attempt]:
         """The job's attempts, and the ticks that it skipped or missed, newest first."""
