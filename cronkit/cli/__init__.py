@@ -7,12 +7,12 @@ from typing import Annotated
 
 import typer
 
-from cronkit.cli import health, history, logs, previews, run, status, steering, tasks
+from cronkit.cli import dashboard, health, history, logs, previews, run, status, steering, tasks
 from cronkit.cli.output import say, warn
 from cronkit.errors import CronkitError, UsageError
 
 cli = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
-for group in (run, status, history, logs, health, steering, previews):
+for group in (run, status, history, logs, health, steering, previews, dashboard):
     cli.add_typer(group.commands)
 cli.add_typer(tasks.commands, name="tasks")
 
