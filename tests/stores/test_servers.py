@@ -39,14 +39,14 @@ def sql(server, url):
 
 
 @pytest.fixture
-def connect():
+def client():
     with ExitStack() as stack:
         yield lambda url, namespace="suite": stack.enter_context(closing(stores.open_store(url, namespace)))
 
 
 @pytest.fixture
-def store(connect, url):
-    return connect(url)
+def store(client, url):
+    return client(url)
 
 
 @pytest.fixture
@@ -109,8 +109,8 @@ def test_reads_create_no_table(store, sql, url):
     assert sql(own_tables, url.rpartition("/")[2]) == []
 
 
-def test_clients_create_the_tables_at_the_same_moment(connect, url):
-    clients = [connect(url) for _ in range(6)]
+def test_clients_create_the_tables_at_the_same_moment(client, url):
+    clients = [client(url) for _ in range(6)]
     barrier = threading.Barrier(len(clients))
 
     def first_write(n):
@@ -125,13 +125,13 @@ def test_clients_create_the_tables_at_the_same_moment(connect, url):
     assert clients[0].tally("") == {"due": Tally(len(clients), 1)}
 
 
-def test_a_crash_loses_nothing_and_only_listeners_notice(server, store, connect, url):
+def test_a_crash_loses_nothing_and_only_listeners_notice(server, store, client, url):
     kept = row("a")
     insert(store, kept)
     cursor, _ = store.listen(None, 0)
     server.stop()
     try:
-        assert_unavailable(lambda: connect(url).read([]))
+        assert_unavailable(lambda: client(url).read([]))
     finally:
         server.start()
     replace(store, kept, None)
@@ -141,7 +141,7 @@ def test_a_crash_loses_nothing_and_only_listeners_notice(server, store, connect,
     assert store.listen(cursor, 0)[1] == []
 
 
-def test_clients_that_stall_in_a_transaction_do_not_keep_the_others_out(server, url, store, connect):
+def test_clients_that_stall_in_a_transaction_do_not_keep_the_others_out(server, url, store, client):
     large = row("large", bytes(3_000_000))
     stalls = {
         "idle": (Write("a", None, row("a")), lambda data, to_server: b"COMMIT" in data.replace(b"COMMITTED", b"")),
@@ -154,7 +154,7 @@ def test_clients_that_stall_in_a_transaction_do_not_keep_the_others_out(server, 
 
     def stall(namespace):
         write, when = stalls[namespace]
-        other = connect(url, namespace)
+        other = client(url, namespace)
         insert(other, large)
         stalled = threading.Event()
 
@@ -170,7 +170,7 @@ def test_clients_that_stall_in_a_transaction_do_not_keep_the_others_out(server, 
         with ThreadPoolExecutor() as thread, Relay(url, server.port) as relay:
             relay.rule = rule
             # The relay keeps the server's end open after the client gives up.
-            swapping = thread.submit(connect(relay.url, namespace).swap, [write])
+            swapping = thread.submit(client(relay.url, namespace).swap, [write])
             assert stalled.wait(10), namespace
             wait_until(gets_through, 10)
         assert isinstance(swapping.exception(), StoreUnavailable)
@@ -180,7 +180,7 @@ def test_clients_that_stall_in_a_transaction_do_not_keep_the_others_out(server, 
         list(threads.map(stall, stalls))
 
 
-def test_a_swap_whose_answer_is_lost_is_not_sent_again(store, connect, relay):
+def test_a_swap_whose_answer_is_lost_is_not_sent_again(store, client, relay):
     commits = []
 
     def lose_the_answer(data, to_server):
@@ -193,23 +193,23 @@ def test_a_swap_whose_answer_is_lost_is_not_sent_again(store, connect, relay):
     insert(store, row("first"))
     relay.rule = lose_the_answer
     new = row("a")
-    assert_unavailable(lambda: connect(relay.url).swap([Write("a", None, new)]))
+    assert_unavailable(lambda: client(relay.url).swap([Write("a", None, new)]))
     assert get(store, "a") == new
 
 
-def test_a_pooled_connection_that_went_silent_is_replaced(connect, relay, monkeypatch):
+def test_a_pooled_connection_that_went_silent_is_replaced(client, relay, monkeypatch):
     def stall_one_connection(*_):
         relay.rule = lambda *_: None
         return "stall"
 
-    store = connect(relay.url)
+    store = client(relay.url)
     insert(store, row("a"))
     monkeypatch.setattr("cronkit.stores.sql.server._STALE_SECONDS", 0.2)
     relay.rule = stall_one_connection
     insert(store, row("b"))
 
 
-def test_a_name_lookup_that_hangs_does_not_hang_the_call(connect, url, monkeypatch):
+def test_a_name_lookup_that_hangs_does_not_hang_the_call(client, url, monkeypatch):
     finished = threading.Event()
 
     def hang(*_, **__):
@@ -218,7 +218,7 @@ def test_a_name_lookup_that_hangs_does_not_hang_the_call(connect, url, monkeypat
 
     monkeypatch.setattr("socket.getaddrinfo", hang)
     with deadline.limit(0.1):
-        assert "did not answer" in assert_unavailable(lambda: connect(url.replace("127.0.0.1", "localhost")).read([]))
+        assert "did not answer" in assert_unavailable(lambda: client(url.replace("127.0.0.1", "localhost")).read([]))
     finished.set()
 
 
@@ -229,14 +229,14 @@ def test_more_threads_than_connections(store):
     assert store.tally("") == {"due": Tally(20, 1)}
 
 
-def test_a_wrong_password_or_database_is_unavailable(connect, url):
-    assert "cronkit" in assert_unavailable(lambda: connect(url.replace("hunter2", "hunter2%40")).read([]))
-    assert "_absent" in assert_unavailable(lambda: connect(f"{url}_absent").read([]))
+def test_a_wrong_password_or_database_is_unavailable(client, url):
+    assert "cronkit" in assert_unavailable(lambda: client(url.replace("hunter2", "hunter2%40")).read([]))
+    assert "_absent" in assert_unavailable(lambda: client(f"{url}_absent").read([]))
 
 
 @on("postgresql")
-def test_a_read_only_postgresql_fails_writes_until_it_is_writable(postgresql_server, postgresql_url, connect):
-    store = connect(postgresql_url)
+def test_a_read_only_postgresql_fails_writes_until_it_is_writable(postgresql_server, postgresql_url, client):
+    store = client(postgresql_url)
     insert(store, row("a"))
     store.close()
     alter = f"ALTER DATABASE {postgresql_url.rpartition('/')[2]} SET default_transaction_read_only = "
