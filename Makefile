@@ -18,13 +18,14 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-demo: $(INSTALLED) redis
+demo: $(INSTALLED)
 	$(BIN)/python examples/demo/demo.py $(ARGS)
 
 chaos: $(INSTALLED) redis
 	$(BIN)/python -m tests.chaos $(ARGS)
 
 bench: $(INSTALLED) redis
+	$(BIN)/python -m pip install --quiet --group bench
 	$(BIN)/python -m benchmarks $(ARGS)
 
 redis:

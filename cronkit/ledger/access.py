@@ -21,7 +21,7 @@ def scan_all(
     while True:
         page = store.scan(label, start=start, until=until, limit=page_size, reverse=reverse)
         yield from page.rows
-        if page.next is None or not page.rows:
+        if page.next is None:
             return
         if until is not None and (page.next[0] < until if reverse else page.next[0] > until):
             return

@@ -11,7 +11,7 @@ FORMAT = 1
 BATCH = 500
 """The most keys, writes or rows that one call carries."""
 
-BATCH_BYTES = 4 * 1024 * 1024
+BATCH_BYTES = 2 * 1024 * 1024
 """Callers end a swap's batch, and stores end a reply's page, once its bodies pass this size."""
 
 HISTORY = 100

@@ -1,0 +1,1 @@
+"""`make bench`: cronkit beside its peers, in one run on one machine. docs/performance.md has the method."""

@@ -1,0 +1,66 @@
+"""cronkit with no option set: every guarantee is on, and every start and result is logged."""
+
+import os
+import sys
+from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
+
+import workload
+
+from cronkit import App
+
+ZONES = [
+    "Europe/Paris",
+    "Europe/London",
+    "Europe/Kyiv",
+    "Atlantic/Azores",
+    "Africa/Cairo",
+    "Africa/Lagos",
+    "America/New_York",
+    "America/Chicago",
+    "America/Denver",
+    "America/Los_Angeles",
+    "America/Sao_Paulo",
+    "America/St_Johns",
+    "Asia/Kolkata",
+    "Asia/Kathmandu",
+    "Asia/Tokyo",
+    "Asia/Tehran",
+    "Asia/Shanghai",
+    "Australia/Sydney",
+    "Australia/Lord_Howe",
+    "Pacific/Auckland",
+]
+
+
+def varied_schedule(number):
+    """A different expression for each job, all of which tick at the due second."""
+    zone = ZONES[number % len(ZONES)]
+    due = datetime.fromtimestamp(workload.DUE, ZoneInfo(zone))
+    hours = {due.hour, *((due.hour + 2 + bit) % 24 for bit in range(20) if number >> bit & 1)}
+    return f"{due.second} {due.minute} {','.join(map(str, sorted(hours)))} * * *", zone
+
+
+def build():
+    app = App(workload.URL)
+    body = workload.work if workload.VARIANT == "def" else workload.async_work
+    usual = " ".join(workload.clock_fields()) + " * * *", "UTC"
+    for number, name in enumerate(workload.NAMES):
+        schedule, zone = varied_schedule(number) if workload.VARIANT == "varied" else usual
+        app.add_job(name, schedule, body, tz=zone)
+    if workload.TASKS:
+        app.task("work")(body)
+    app.on("startup")(workload.ready)
+    return app
+
+
+if __name__ != "__main__":
+    app = build()
+elif workload.VARIANT == "embedded":
+    build().run()
+else:
+    if workload.TASKS:
+        at = datetime.fromtimestamp(workload.DUE, UTC)
+        App(workload.URL).tasks.add_many({"name": "work", "at": at} for _ in range(workload.TASKS))
+    command = os.path.join(os.path.dirname(sys.executable), "cronkit")
+    os.execv(command, [command, "run", "on_cronkit:app"])
