@@ -9,6 +9,8 @@ from cronkit.definitions.registry import Registry
 from cronkit.errors import UsageError
 
 if TYPE_CHECKING:
+    from collections import Counter
+
     from cronkit.stores import Store
 
 
@@ -17,6 +19,8 @@ class Connection:
 
     every: ClassVar[WeakSet[Connection]] = WeakSet()
     """So that jobs on an app that is not being run can be pointed out."""
+    start_up: ClassVar[tuple[str, Counter[str]] | None] = None
+    """While a worker repeats its runner's start-up code: the runner's token, and the tasks added so far."""
 
     def __init__(self, url: str | None = None, namespace: str | None = None) -> None:
         self.registry = Registry()

@@ -33,7 +33,7 @@ def job_status(record: Record, has_runner: bool, now: int) -> JobStatus:
         has_runner=has_runner,
         dropped_at=moment_or_none(record.dropped),
         overdue=not record.paused and not retired and _is_late(record, now),
-        failed=bool(record.last and record.last.ended_run_in_failure),
+        failed=not retired and bool(record.last and record.last.ended_run_in_failure),
     )
 
 

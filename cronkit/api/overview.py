@@ -11,11 +11,11 @@ from cronkit.api.results import Attempt, Backlog, Damaged, RunnerStatus, Status,
 from cronkit.definitions.context import moment
 from cronkit.definitions.definition import check_name
 from cronkit.errors import DamagedRecord
+from cronkit.ledger.access import scan_all
 from cronkit.ledger.fleet import handlers_of, live_runners
 from cronkit.ledger.layout import JOB, JOBS, OPEN, split_status_label, status_label
 from cronkit.ledger.roster import Runner, declared_jobs
 from cronkit.ledger.rows import load, load_as
-from cronkit.ledger.search import scan_from
 from cronkit.policy.records import Entry
 from cronkit.stores import BATCH, HISTORY, Row, Store
 
@@ -60,9 +60,9 @@ def _page_of_jobs(store: Store, limit: int | None, cursor: str | None) -> tuple[
         check_name(cursor)
     start = None if cursor is None else (0, JOB + cursor)
     if limit is None:
-        return list(scan_from(store, JOBS, start)), None
+        return list(scan_all(store, JOBS, start)), None
     check_count(limit, "limit", LARGEST_PAGE)
-    rows = list(islice(scan_from(store, JOBS, start, page_size=min(limit + 1, BATCH)), limit + 1))
+    rows = list(islice(scan_all(store, JOBS, start, page_size=min(limit + 1, BATCH)), limit + 1))
     return rows[:limit], rows[limit].key.removeprefix(JOB) if len(rows) > limit else None
 
 

@@ -12,11 +12,11 @@ from cronkit.api.results import Attempt, Damaged, JobState, JobStatus
 from cronkit.definitions.context import moment
 from cronkit.definitions.definition import choose
 from cronkit.errors import DamagedRecord, UsageError
+from cronkit.ledger.access import scan_all
 from cronkit.ledger.fleet import live_runners
 from cronkit.ledger.layout import JOB, JOBS
 from cronkit.ledger.roster import declared_jobs
 from cronkit.ledger.rows import load, load_as
-from cronkit.ledger.search import scan_from
 from cronkit.policy.records import Entry, Record
 from cronkit.stores import BATCH, Store
 
@@ -58,7 +58,7 @@ def read_survey(store: Store, search: str, only: Condition | None, limit: int, p
     declared = declared_jobs(store, runners)
     counts, total = dict.fromkeys(CONDITIONS, 0), 0
     matching: list[Record | Damaged] = []
-    for row in scan_from(store, JOBS, None):
+    for row in scan_all(store, JOBS, None):
         job: Record | Damaged
         try:
             job = load(row).record

@@ -61,14 +61,14 @@ class Tasks:
         If one of the handler's unfinished tasks has the same `key`, the id is that task's.
         """
         draft = read_draft(self._app.registry, {**options, "name": name})
-        return add_tasks(self._app.store, [draft])[0]
+        return self._add([draft], self._app.start_up)[0]
 
     def add_many(self, tasks: Iterable[Mapping[str, Any] | Call]) -> builtins.list[str]:
         """Like `add` for each mapping of `name` and its options. All are checked before any is stored."""
         if isinstance(tasks, Mapping | str | Call) or not isinstance(tasks, Iterable):
             raise UsageError(f'add_many got {tasks!r:.80}: give a list of mappings, as in [{{"name": "remind"}}]')
         drafts = [self._read_item(index, item) for index, item in enumerate(tasks)]
-        return add_tasks(self._app.store, drafts) if drafts else []
+        return self._add(drafts, self._app.start_up) if drafts else []
 
     def _read_item(self, index: int, item: object) -> Draft:
         try:
@@ -82,19 +82,24 @@ class Tasks:
 
     def add_within_run(self, run_id: str, calls: Counter[str], name: str | Call, options: Mapping[str, Any]) -> str:
         """`ctx.add_task`. `calls` counts one attempt's calls, so that the next attempt's get the same ids back."""
-        draft = read_draft(self._app.registry, {**options, "name": name})
-        # Times are left out, since a retry that computes them again gets different ones.
-        content = [draft.name, msgspec.json.decode(draft.args), draft.tags, draft.key, draft.plan.schedule]
-        call = digest(msgspec.json.encode(content, order="sorted"))
+        return self._add([read_draft(self._app.registry, {**options, "name": name})], (run_id, calls))[0]
+
+    def _add(self, drafts: builtins.list[Draft], scope: tuple[str, Counter[str]] | None) -> builtins.list[str]:
+        """Code that runs again in the same scope finds the tasks that it added the first time."""
+        if scope is None:
+            return add_tasks(self._app.store, drafts)
+        token, calls = scope
+        contents = [_content(draft) for draft in drafts]
         with self._counting_calls:
-            calls[call] = ordinal = calls[call] + 1
-        draft.origin = digest(run_id, call, ordinal)
+            for draft, content in zip(drafts, contents, strict=True):
+                calls[content] += 1
+                draft.origin = digest(token, content, calls[content])
+            reached = {content: calls[content] for content in contents}
         try:
-            return add_tasks(self._app.store, [draft])[0]
+            return add_tasks(self._app.store, drafts)
         except StoreUnavailable:
-            with self._counting_calls:  # It may have been stored, so the same call again must find it.
-                if calls[call] == ordinal:
-                    calls[call] -= 1
+            with self._counting_calls:  # They may have been stored, so the same call again must find them.
+                calls.subtract([content for content in contents if calls[content] == reached[content]])
             raise
 
     def get(self, id: str | None = None, key: str | None = None, *, name: str | None = None) -> TaskInfo | None:
@@ -165,7 +170,8 @@ class Tasks:
         else:
             raise UsageError("An empty filter would cancel every task: give an id, a name, a key or tags")
         keys = (key_of(record) for record in records if wanted.matches(record))
-        return sum(changed for batch in batches(keys) for _, changed in apply(store, set(batch), event).values())
+        results = (apply(store, set(batch), event, wanted.matches) for batch in batches(keys))
+        return sum(changed for result in results for _, changed in result.values())
 
     def retry(self, id: str) -> bool:
         """Give a task another go, now. False if there is nothing to retry: it is running, due or yet to be tried.
@@ -202,3 +208,9 @@ class Tasks:
     def _describer(self) -> Callable[[Record], TaskInfo]:
         now = store_time(self._app.store)
         return partial(TaskInfo.of, live_handlers=handlers_of(live_runners(self._app.store, now)), now=now)
+
+
+def _content(draft: Draft) -> str:
+    """Times are left out, since code that computes them again gets different ones."""
+    content = [draft.name, msgspec.json.decode(draft.args), draft.tags, draft.key, draft.plan.schedule]
+    return digest(msgspec.json.encode(content, order="sorted"))

@@ -21,5 +21,6 @@ class RunOptions(NamedTuple):
 
 # What a worker is told through its environment, where other users of the machine cannot read a password.
 FIRST_WORKER = "CRONKIT_WORKER_IS_FIRST"
+LAUNCH_TOKEN = "CRONKIT_WORKER_LAUNCH"
 FORCED_URL = "CRONKIT_WORKER_URL"
 FORCED_NAMESPACE = "CRONKIT_WORKER_NAMESPACE"

@@ -14,7 +14,7 @@ from cronkit.durations import SECOND
 from cronkit.errors import StoreVersionError, UsageError
 from cronkit.launch.banner import announce
 from cronkit.launch.console import Console
-from cronkit.launch.options import FIRST_WORKER, FORCED_NAMESPACE, FORCED_URL, RunOptions
+from cronkit.launch.options import FIRST_WORKER, FORCED_NAMESPACE, FORCED_URL, LAUNCH_TOKEN, RunOptions
 from cronkit.runner.clock import NEVER, uptime
 from cronkit.runner.coordinator import Coordinator
 from cronkit.runner.inbox import Inbox
@@ -58,7 +58,7 @@ class _Server:
         self._inbox, self._board = Inbox(), Switchboard()
         self._lifecycle: Lifecycle | None = None
         self._signals = 0
-        self._env = {FIRST_WORKER: "1"}
+        self._env = {FIRST_WORKER: "1", LAUNCH_TOKEN: os.urandom(16).hex()}
         # The plain variables as well, so that an app which uses the store on import follows the flags.
         if options.url is not None:
             self._env |= dict.fromkeys([FORCED_URL, "CRONKIT_URL"], resolve_url(options.url))

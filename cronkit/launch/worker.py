@@ -13,6 +13,7 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -20,8 +21,9 @@ from typing import Any
 import msgspec
 
 from cronkit.api.app import App
+from cronkit.api.connection import Connection
 from cronkit.errors import UsageError
-from cronkit.launch.options import FIRST_WORKER, FORCED_NAMESPACE, FORCED_URL
+from cronkit.launch.options import FIRST_WORKER, FORCED_NAMESPACE, FORCED_URL, LAUNCH_TOKEN
 from cronkit.launch.target import app_name, importing, load_app
 from cronkit.runner.channel import frame, frames
 from cronkit.runner.messages import Adopt, FromWorker, Refusal, ToWorker, Warn, manifest_of
@@ -35,6 +37,8 @@ _decode = msgspec.msgpack.Decoder(list[ToWorker]).decode
 def main(descriptor: int, target: str | None) -> int:
     connection = socket.socket(fileno=descriptor)
     _prepare_process(connection)
+    # Every worker imports the app and runs its startup hooks, but the tasks that they add are wanted once.
+    Connection.start_up = os.environ.pop(LAUNCH_TOKEN, f"host {socket.gethostname()} {os.getppid()}"), Counter()
     batches = map(_decode, frames(connection))
 
     def send(messages: Sequence[FromWorker]) -> None:
@@ -47,7 +51,7 @@ def main(descriptor: int, target: str | None) -> int:
         app = _load(target, send) if target else _adopt(next(batches)[0])
     except UsageError as error:
         send([Refusal(str(error))])
-        return 2
+        os._exit(2)  # A thread that the import started would keep the process from being replaced.
     app.registry.sealed = True
     _show_job_logs()
     gc.freeze()  # A full collection over a large app would hold up a burst.
@@ -70,8 +74,12 @@ def _prepare_process(connection: socket.socket) -> None:
     def in_forked_child() -> None:
         for number in _SHUTDOWN_SIGNALS:
             signal.signal(number, signal.SIG_DFL)
+        unblock()
 
-    os.register_at_fork(after_in_child=in_forked_child)
+    # Held back during a fork, or the handler would swallow a `terminate()` that comes at once.
+    block = partial(signal.pthread_sigmask, signal.SIG_BLOCK, _SHUTDOWN_SIGNALS)
+    unblock = partial(signal.pthread_sigmask, signal.SIG_UNBLOCK, _SHUTDOWN_SIGNALS)
+    os.register_at_fork(before=block, after_in_parent=unblock, after_in_child=in_forked_child)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True)
     tracking.install()  # Before the app can take its own references to what is wrapped.
@@ -129,6 +137,7 @@ def _show_job_logs() -> None:
 def _receive(batches: Iterator[list[ToWorker]], executor: Executor) -> None:
     try:
         for batch in batches:
+            Connection.start_up = None
             executor.receive(batch)
     except Exception:
         logging.getLogger("cronkit").exception("A worker can no longer follow its coordinator, and is stopping.")

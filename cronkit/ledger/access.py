@@ -1,11 +1,12 @@
 """Reading and changing many records, within the limits of a store call."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from cronkit.ledger.notices import notice_of
 from cronkit.ledger.rows import Stored, batches, body_size, change, load
 from cronkit.policy import decide
 from cronkit.policy.events import Event
+from cronkit.policy.records import Record
 from cronkit.stores import BATCH, Place, Row, Store
 
 
@@ -15,9 +16,14 @@ def read_all(store: Store, keys: Iterable[str]) -> Iterator[Row | None]:
 
 
 def scan_all(
-    store: Store, label: str, *, until: int | None = None, reverse: bool = False, page_size: int = BATCH
+    store: Store,
+    label: str,
+    start: Place | None = None,
+    *,
+    until: int | None = None,
+    reverse: bool = False,
+    page_size: int = BATCH,
 ) -> Iterator[Row]:
-    start: Place | None = None
     while True:
         page = store.scan(label, start=start, until=until, limit=page_size, reverse=reverse)
         yield from page.rows
@@ -28,7 +34,9 @@ def scan_all(
         start = page.next
 
 
-def apply(store: Store, keys: Iterable[str], event: Event) -> dict[str, tuple[Stored, bool]]:
+def apply(
+    store: Store, keys: Iterable[str], event: Event, only_if: Callable[[Record], bool] | None = None
+) -> dict[str, tuple[Stored, bool]]:
     """Put each record through `event`, starting over where another writer got there first.
 
     Returns the records that exist, each as it now stands and with whether the event changed it.
@@ -40,7 +48,8 @@ def apply(store: Store, keys: Iterable[str], event: Event) -> dict[str, tuple[St
             changes = []
             for stored in (load(row) for row in rows if row):
                 key = stored.row.key
-                if decision := decide(stored.record, event, int(stamp.now)):
+                applies = only_if is None or only_if(stored.record)
+                if applies and (decision := decide(stored.record, event, int(stamp.now))):
                     changes.append(change(key, stored.row, decision.record, decision.history))
                 else:
                     results[key] = stored, False

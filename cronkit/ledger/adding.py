@@ -4,9 +4,8 @@ from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
-from cronkit.durations import DAY
 from cronkit.ledger.fleet import store_time
-from cronkit.ledger.layout import TASK, origin_key, unique_key
+from cronkit.ledger.layout import KEPT_FOR, TASK, origin_key, unique_key
 from cronkit.ledger.notices import notice_of
 from cronkit.ledger.pointers import follow, id_in, is_unfinished, point
 from cronkit.ledger.rows import Change, batches, change
@@ -19,7 +18,6 @@ from cronkit.stores import BATCH, Store, Write
 
 LOOSE_ORIGINS = "origins"
 """Pointers of calls that met an existing task, by when. That task does not list them, so they go by age."""
-LOOSE_ORIGIN_LIFE = 7 * DAY
 
 _MOST_ROWS_PER_TASK = 3
 _SWEPT_AT_ONCE = 16
@@ -109,5 +107,5 @@ def _record(draft: Draft, task_id: str, now: int) -> Record:
 
 
 def _sweep_loose_origins(store: Store, now: int) -> None:
-    if rows := store.scan(LOOSE_ORIGINS, until=now - LOOSE_ORIGIN_LIFE, limit=_SWEPT_AT_ONCE).rows:
+    if rows := store.scan(LOOSE_ORIGINS, until=now - KEPT_FOR, limit=_SWEPT_AT_ONCE).rows:
         store.swap([Write(row.key, row, None) for row in rows])

@@ -3,8 +3,12 @@
 from functools import lru_cache
 from hashlib import blake2b
 
+from cronkit.durations import DAY
 from cronkit.policy.records import Record, TaskStatus
 from cronkit.policy.timing import wake_at
+
+KEPT_FOR = 7 * DAY
+"""Finished tasks, what points at them, and jobs that a deploy dropped."""
 
 JOB = "job:"
 TASK = "task:"

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple, get_args
 
 from cronkit.errors import DamagedRecord
+from cronkit.ledger.access import scan_all
 from cronkit.ledger.layout import DONE, OPEN, split_status_label, status_label, tag_label
 from cronkit.ledger.rows import load
 from cronkit.policy.records import Record, TaskEnd, TaskStatus
@@ -40,16 +41,6 @@ class Cursor(NamedTuple):
     place: Place
 
 
-def scan_from(
-    store: Store, label: str, start: Place | None, *, reverse: bool = False, page_size: int = BATCH
-) -> Iterator[Row]:
-    while True:
-        page = store.scan(label, start=start, limit=page_size, reverse=reverse)
-        yield from page.rows
-        if (start := page.next) is None:
-            return
-
-
 def count_by_label(store: Store, statuses: Iterable[TaskStatus], name: str | None) -> dict[str, int]:
     """The status labels in use that these filters select, with their sizes."""
     wanted = set(statuses)
@@ -80,7 +71,7 @@ def find_tasks(
     if index in wanted.statuses:
         rows = _by_status(store, wanted, wanted.statuses.index(index), place, page_size)
     else:
-        rows = _placed(index, index, scan_from(store, index, place, page_size=page_size))
+        rows = _placed(index, index, scan_all(store, index, place, page_size=page_size))
     for cursor, row in rows:
         try:
             record = load(row).record
@@ -112,7 +103,7 @@ def _by_status(
         labels = [status_label(status, wanted.name)] if wanted.name else list(count_by_label(store, [status], None))
         newest_first = status in FINISHED
         scans = [
-            _placed(status, label, scan_from(store, label, start, reverse=newest_first, page_size=page_size))
+            _placed(status, label, scan_all(store, label, start, reverse=newest_first, page_size=page_size))
             for label in labels
         ]
         yield from heapq.merge(*scans, key=lambda found: found[0], reverse=newest_first)

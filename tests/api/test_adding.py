@@ -129,7 +129,7 @@ def test_a_retried_run_does_not_repeat_a_task_that_it_replaced(app, world):
 
 
 def test_the_pointers_of_replacing_calls_do_not_pile_up(app, monkeypatch):
-    monkeypatch.setattr(adding, "LOOSE_ORIGIN_LIFE", 0)
+    monkeypatch.setattr(adding, "KEPT_FOR", 0)
     for run in range(5):
         app.tasks.add_within_run(str(run), Counter(), "a", {"key": "k"})
     assert len(app.store.scan(adding.LOOSE_ORIGINS).rows) == 1
