@@ -1,6 +1,7 @@
 """One `[schedule.NAME]` table, checked."""
 
 import math
+import re
 from datetime import date, time
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ from cronkit.sidekiq.payload import RubyJob
 from cronkit.sidekiq.tables import read_table, read_text
 
 _KEYS = ("period", "cron", "tz", "job", "queue", "retry", "args")
+_RUBY_CLASS = re.compile(r"(::)?[A-Z]\w*(::[A-Z]\w*)*")
 _DEEPEST = 90  # Ruby's JSON parser stops at 100 levels, and the payload takes a few.
 
 
@@ -21,8 +23,8 @@ def read_entry(value: object, driver: str) -> Entry:
     table = read_table(value, _KEYS)
     job = RubyJob(
         driver=driver,
-        class_name=read_text(table, "job", example="ReportJob"),
-        queue=read_text({"queue": "default", **table}, "queue", example="mailers"),
+        class_name=_class_name(read_text(table, "job", example="ReportJob")),
+        queue="default" if table.get("queue", "") == "" else read_text(table, "queue", example="mailers"),
         retry=_retry(table.get("retry", False)),
         args=_arguments(table.get("args", [])),
     )
@@ -51,6 +53,12 @@ def _both_readings(fields: str) -> str:
             reading = str(error)
         lines.append(f"  if it starts with {first}: {reading}")
     return "\n".join(lines)
+
+
+def _class_name(name: str) -> str:
+    if not _RUBY_CLASS.fullmatch(name):
+        raise UsageError(f"job is {name!r:.80}: give the name of a Ruby class, such as ReportJob or Billing::ChargeJob")
+    return name
 
 
 def _retry(retry: object) -> bool | int:

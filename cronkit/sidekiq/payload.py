@@ -42,7 +42,7 @@ class RubyJob(NamedTuple):
             "arguments": [*self.args[:-1], *map(_as_keywords, self.args[-1:])],
             "executions": 0,
             "exception_executions": {},
-            "locale": None,  # The Rails app's default.
+            "locale": "en",  # As from Ponos, so that a job's output does not change with the move.
             "enqueued_at": now.strftime("%Y-%m-%dT%H:%M:%SZ"),
         }
 
