@@ -12,7 +12,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, PlainTextResponse, RedirectResponse, Response
 
-from cronkit.api.results import JobStatus
+from cronkit.api.results import Attempt, JobStatus
 from cronkit.cli.status_view import _remarks
 from cronkit.cli.times import clock, exact, relative, span
 from cronkit.cli.wording import NO_HANDLER, counted, headline
@@ -82,7 +82,7 @@ def _templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.globals.update(link=link, remarks=_job_remarks, NO_HANDLER=NO_HANDLER)
+    templates.globals.update(link=link, remarks=_job_remarks, can_rerun=_can_rerun, NO_HANDLER=NO_HANDLER)
     templates.filters.update(
         {helper.__name__: helper for helper in (clock, counted, exact, headline, relative, span)},
         number="{:,.12g}".format,
@@ -99,3 +99,11 @@ def _spelled_out(value: object) -> object:
 def _job_remarks(job: JobStatus, now: datetime) -> list[str]:
     without_bar = replace(job, running=job.running and replace(job.running, progress=None))  # The page draws its own.
     return [remark if isinstance(remark, str) else remark[0] for remark in _remarks(without_bar, now)]
+
+
+def _can_rerun(attempt: Attempt, job: JobStatus, attempts: list[Attempt]) -> bool:
+    """Only a tick's last word is offered, so that one which has since succeeded is not run twice by mistake."""
+    tick = attempt.scheduled_at
+    if attempt.status == "ok" or attempt.retry_at or (job.running and job.running.scheduled_at == tick):
+        return False
+    return not any(other.scheduled_at == tick and other.fence > attempt.fence for other in attempts)
