@@ -1,5 +1,7 @@
 """Scheduled work that runs once per tick and never overlaps, on any number of replicas."""
 
+from typing import TYPE_CHECKING
+
 from cronkit.api.app import App
 from cronkit.api.app import default_app as app
 from cronkit.definitions.backoff import exponential
@@ -21,6 +23,19 @@ from cronkit.errors import (
 from cronkit.schedules import Schedule, between, parse_schedule
 
 cron = app.cron
+
+if TYPE_CHECKING:
+    from cronkit import testing as testing
+else:
+
+    def __getattr__(name):
+        """`cronkit.testing` loads the runner and time-machine, so it is imported on first use."""
+        if name != "testing":
+            raise AttributeError(f"module 'cronkit' has no attribute {name!r}")
+        from importlib import import_module
+
+        return import_module("cronkit.testing")
+
 
 __all__ = [
     "AbortSignal",

@@ -10,29 +10,30 @@ import threading
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
-from typing import Self
 
 from cronkit.api.checks import check_count
 from cronkit.api.connection import Connection
 from cronkit.api.tasks import Tasks
 from cronkit.definitions.definition import Definition
 from cronkit.errors import UsageError
-from cronkit.runner.clock import StoreClock, uptime
+from cronkit.runner.clock import NEVER, StoreClock, uptime
 from cronkit.runner.coordinator import Coordinator
 from cronkit.runner.host import HostWorker
 from cronkit.runner.inbox import Inbox
 from cronkit.runner.journal import log_reports
-from cronkit.runner.lifecycle import DEFAULT_GRACE, TIME_AFTER_GRACE, Lifecycle
-from cronkit.runner.messages import Adopt, duty_of, manifest_of
+from cronkit.runner.lifecycle import TIME_AFTER_GRACE, Lifecycle
+from cronkit.runner.messages import Adopt, Duty, Manifest, duty_of
 from cronkit.runner.pool import Pool
 from cronkit.runner.reports import Observer
 from cronkit.runner.summary import Summary, Tally
+from cronkit.runner.worker import tracking
 from cronkit.runner.worker.threads import JOB_THREAD
 from cronkit.runner.workers import ProcessWorker, Switchboard, Worker
 
 log = logging.getLogger("cronkit")
 
 _MOST_CONCURRENCY = 1_000_000
+_POLL_SECONDS = 0.05
 
 
 class EmbeddedRunner:
@@ -47,16 +48,19 @@ class EmbeddedRunner:
         clock: StoreClock | None = None,
     ) -> None:
         check_count(concurrency, "concurrency", _MOST_CONCURRENCY)
-        self.pid, self._app, self._loop = os.getpid(), app, loop
+        self._pid, self._app = os.getpid(), app
+        self._isolates = clock is None or clock.is_real  # Another process would not see a simulated clock.
         registry, store = app.registry, app.store
         for definition in registry.definitions():
             self.check(definition)
         for doubt in registry.doubts():
             log.warning("%s", doubt)
+        self.hooked_events = list(registry.hooks)
+        duties = [self._duty_of(definition) for definition in registry.definitions()]
+        manifest = Manifest(self._app_name(), *app.address(), duties, self.hooked_events)
         self._inbox, self._board = Inbox(), Switchboard()
-        self._host = HostWorker(registry, app.namespace, Tasks(app).add_within_run, loop, self._inbox, self._board)
-        self._pool = Pool(self._spawn_isolated, host=self._host)
-        manifest = manifest_of(registry, self._app_name(), *app.address())
+        self.host = HostWorker(registry, app.namespace, Tasks(app).add_within_run, loop, self._inbox, self._board)
+        self._pool = Pool(self._spawn_isolated, host=self.host)
         self._coordinator = Coordinator(
             store,
             manifest,
@@ -69,14 +73,11 @@ class EmbeddedRunner:
         )
         self._board.connect(self._coordinator)
         self.lifecycle = Lifecycle(self._coordinator)
-        self._thread = threading.Thread(target=self._run, name="cronkit", daemon=True)
+        self._ended = threading.Event()  # Not Thread.join, which takes the thread for dead after a Ctrl-C.
 
-    @classmethod
-    def in_background(cls, app: Connection, concurrency: int) -> Self:
-        runner = cls(app, concurrency, once=False, loop=_running_loop())
-        runner._thread.start()
-        atexit.register(runner.stop)
-        return runner
+    def start(self) -> None:
+        atexit.register(self._stop_at_exit)
+        threading.Thread(target=self._run, name="cronkit", daemon=True).start()
 
     def _run(self) -> None:
         log.info("Running %d jobs and task handlers on %s.", len(self._app.registry), self._app.store.name)
@@ -84,42 +85,66 @@ class EmbeddedRunner:
             self.lifecycle.run_forever()
         except Exception:
             log.exception("The runner has stopped on an unexpected error.")
+        finally:
+            atexit.unregister(self._stop_at_exit)
+            self._ended.set()
 
-    def stop(self, grace: int = DEFAULT_GRACE) -> None:
-        """Code that outlasts the wait keeps its lock, renewed in the background, until it returns."""
-        atexit.unregister(self.stop)
-        if self.pid != os.getpid():
-            return
-        self.lifecycle.request_stop(grace)
-        deadline = uptime() + grace + TIME_AFTER_GRACE
-        while self._thread.is_alive() and uptime() < deadline and not self._waiting_is_in_vain():
-            self._thread.join(0.05)
+    @property
+    def _is_ours(self) -> bool:
+        """A forked child has none of the runner's threads."""
+        return self._pid == os.getpid()
+
+    @property
+    def is_running(self) -> bool:
+        return self._is_ours and self.lifecycle.abort_at == NEVER
+
+    def _stop_at_exit(self) -> None:
+        if self.is_running:
+            self.lifecycle.request_stop()
+        self.wait()
+
+    def wait(self) -> None:
+        """Until it has stopped. Code that outlasts the wait keeps its lock, renewed in the background."""
+        while self._is_ours and uptime() < self.lifecycle.abort_at + TIME_AFTER_GRACE:
+            if self._waiting_is_in_vain() or self._ended.wait(_POLL_SECONDS):
+                return
 
     def _waiting_is_in_vain(self) -> bool:
-        """Whether what is left cannot finish until the caller moves on."""
-        attempts = list(self._host.attempts.values())
-        if self._loop and self._loop is _running_loop():
-            return bool(attempts) and all(attempt.duty.is_async for attempt in attempts)
-        return bool(attempts) and threading.current_thread().name == JOB_THREAD
+        """Whether the caller is itself part of what has to finish, or holds up all that is left."""
+        execution = tracking.current.get()
+        if (execution and not execution.is_over) or threading.current_thread().name == JOB_THREAD:
+            return True
+        attempts = list(self.host.attempts.values())
+        if self.host.executor.loop is running_loop() and attempts and all(one.duty.is_async for one in attempts):
+            log.warning(
+                "app.stop() cannot wait for async jobs, because it blocks their event loop. "
+                "Use `await app.aio.stop()` or `async with app.running()`."
+            )
+            return True
+        return False
 
     def check(self, definition: Definition) -> None:
-        if definition.isolate:
+        if definition.isolate and self._isolates:
             try:
-                self._pickle([definition])
+                if b"__main__" in self._pickle([definition]) and not _main_script():
+                    raise ValueError("it was not read from a file")
             except Exception as error:
                 raise UsageError(
                     f"{definition.name!r} ({definition.place}) is isolated, so a fresh process must import it, but: "
                     f"{error}. Define it, and any @app.around, at the top level of a module."
                 ) from None
 
+    def _duty_of(self, definition: Definition) -> Duty:
+        return duty_of(definition if self._isolates else definition._replace(isolate=False))
+
     def declare(self, definition: Definition) -> None:
         self._inbox.put(partial(self._declare, definition))
 
     def _declare(self, definition: Definition) -> None:
-        self._host.executor.watch_signals([definition])
-        self._coordinator.declare([duty_of(definition)])
+        self.host.executor.watch_signals([definition])
+        self._coordinator.declare([self._duty_of(definition)])
         for worker in self._pool.workers if definition.isolate else ():
-            if worker is not self._host and not worker.attempts:
+            if worker is not self.host and not worker.attempts:
                 self._pool.dismiss(worker)  # It was started without this code.
 
     def _app_name(self) -> str:
@@ -139,16 +164,19 @@ class EmbeddedRunner:
         return worker
 
 
-def run_due(app: Connection, concurrency: int) -> Summary:
+def run_due(app: Connection, concurrency: int, loop: asyncio.AbstractEventLoop | None) -> Summary:
+    if loop and loop is running_loop():
+        raise UsageError("app.run_due() would block the loop that its jobs need: use `await app.aio.run_due()`")
     tally = Tally()
-    return EmbeddedRunner(app, concurrency, once=True, observers=[tally]).lifecycle.run_once(tally)
+    return EmbeddedRunner(app, concurrency, once=True, observers=[tally], loop=loop).lifecycle.run_once(tally)
 
 
 def _main_script() -> str | None:
-    return getattr(sys.modules["__main__"], "__file__", None)
+    path = getattr(sys.modules["__main__"], "__file__", None)
+    return path if path and os.path.isfile(path) else None
 
 
-def _running_loop() -> asyncio.AbstractEventLoop | None:
+def running_loop() -> asyncio.AbstractEventLoop | None:
     try:
         return asyncio.get_running_loop()
     except RuntimeError:

@@ -37,12 +37,19 @@ class HostWorker(Worker):
     def kill(self) -> None:
         """The host is never killed."""
 
+    def wait_for_hooks(self) -> None:
+        """Until the events sent so far have been heard."""
+        heard = threading.Event()
+        self.executor._hooks.then(heard.set)
+        heard.wait()
+
     def _post(self, messages: list[FromWorker]) -> None:
         self._inbox.put(partial(self._listener.heard, self, messages))
 
     def _run_loop(self) -> None:
-        self.executor.run_loop()
-        self.executor.loop.close()
+        # On leaving, as after `asyncio.run`, stray tasks are cancelled and the default executor ends.
+        with asyncio.Runner(loop_factory=lambda: self.executor.loop):
+            self.executor.run_loop()
 
     def _closed(self) -> None:
         self._inbox.put(partial(self._listener.exited, self, "closed"))
