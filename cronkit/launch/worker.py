@@ -23,6 +23,7 @@ import msgspec
 from cronkit.api.app import App
 from cronkit.api.connection import Connection
 from cronkit.errors import UsageError
+from cronkit.launch.lines import LOG_FORMAT, show_job_logs
 from cronkit.launch.options import FIRST_WORKER, FORCED_NAMESPACE, FORCED_URL, LAUNCH_TOKEN
 from cronkit.launch.target import app_name, importing, load_app
 from cronkit.runner.channel import frame, frames
@@ -45,6 +46,8 @@ def main(descriptor: int, target: str | None) -> int:
         with suppress(OSError):
             connection.sendall(frame(messages))
 
+    as_json = os.environ.pop(LOG_FORMAT, None) == "json"
+    handler = show_job_logs(as_json=as_json)
     loop = asyncio.new_event_loop()
     asyncio.set_event_loop(loop)
     try:
@@ -53,7 +56,10 @@ def main(descriptor: int, target: str | None) -> int:
         send([Refusal(str(error))])
         os._exit(2)  # A thread that the import started would keep the process from being replaced.
     app.registry.sealed = True
-    _show_job_logs()
+    if as_json and not logging.root.handlers:
+        # Or the first `logging.warning(...)` would set up a handler that writes plain text.
+        logging.root.addHandler(handler)
+        logging.captureWarnings(True)
     gc.freeze()  # A full collection over a large app would hold up a burst.
 
     def add_task(run_id: str, calls: Counter[str], name: Any, options: dict[str, Any]) -> str:
@@ -123,15 +129,6 @@ def _adopt(message: ToWorker) -> App:
 
 def _leave_script() -> None:
     raise _ScriptStartsItsRunner
-
-
-def _show_job_logs() -> None:
-    """`ctx.log.info` is seen even where the app has not set logging up."""
-    logger = logging.getLogger("cronkit.job")
-    if not logger.hasHandlers():
-        handler = logging.StreamHandler()
-        handler.setFormatter(logging.Formatter("%(levelname)s %(job)s: %(message)s", defaults={"job": "job"}))
-        logger.addHandler(handler)
 
 
 def _receive(batches: Iterator[list[ToWorker]], executor: Executor) -> None:

@@ -1,11 +1,12 @@
 """The two ways to drive a coordinator, for ever or through what is due, and the way that both end."""
 
 import logging
+from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 
 from cronkit.durations import SECOND, format_ms
-from cronkit.errors import CronkitError
+from cronkit.errors import CronkitError, UsageError
 from cronkit.runner.clock import NEVER, uptime
 from cronkit.runner.coordinator import Coordinator
 from cronkit.runner.summary import Summary, Tally, save_summary
@@ -76,6 +77,9 @@ class Lifecycle:
             wake_at = coordinator.work()
             if finished():
                 return
+            if coordinator.pool.cannot_boot and not coordinator.supervisor.attempts:
+                self.request_stop(grace=0)
+                raise UsageError("Workers keep failing to load the app, as the log shows. What is due stays stored.")
             error = None if coordinator.supervisor.attempts else coordinator.link.error
             give_up_at = min(give_up_at, uptime() + _OUTAGE_PATIENCE) if error else NEVER
             if error and uptime() >= give_up_at:
@@ -88,6 +92,7 @@ class Lifecycle:
         self.request_stop()
         coordinator = self.coordinator
         coordinator.cutoff = -1
+        coordinator.pool.expect(Counter())
         try:
             self._drain()
             self._save_results()
@@ -109,6 +114,8 @@ class Lifecycle:
             in_grace = uptime() < self.abort_at
             for attempt in () if in_grace else supervisor.attempts.values():
                 supervisor.stop(attempt, "interrupted", "the runner was shut down")
+            if coordinator.relay.reports_failures and uptime() >= self.abort_at + SECOND:
+                coordinator.pool.keep_one_free()  # After the kill, there would be no time to import a large app.
             coordinator.turn(self.abort_at if in_grace else NEVER)
 
     def _deadline(self) -> float:

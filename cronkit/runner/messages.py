@@ -96,6 +96,10 @@ class Halt(Message):
     reason: str
 
 
+class Heard(Message):
+    """The hooks have been called for the oldest `failure` that the worker was told of."""
+
+
 class Warn(Message):
     text: str
 
@@ -137,6 +141,7 @@ class Notify(Message):
     tick: int
     attempt: int
     entry: Entry | None
+    is_repeat: bool = False
 
 
 class CheckIn(Message):
@@ -147,5 +152,5 @@ class Quit(Message):
     pass
 
 
-FromWorker = Manifest | Refusal | Ready | Done | Progress | Output | Halt | Warn
+FromWorker = Manifest | Refusal | Ready | Done | Progress | Output | Halt | Heard | Warn
 ToWorker = Start | Adopt | Stop | Notify | CheckIn | Quit

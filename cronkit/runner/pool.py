@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from itertools import cycle
 
-from cronkit.durations import MINUTE, SECOND
+from cronkit.durations import MINUTE, SECOND, format_ms
 from cronkit.runner.clock import NEVER, uptime
-from cronkit.runner.messages import Duty, Quit
+from cronkit.runner.messages import Duty, Notify, Quit
 from cronkit.runner.workers import Worker
 
 log = logging.getLogger("cronkit")
@@ -17,6 +17,8 @@ ISOLATED = "isolated"
 ALONE = "alone"
 QUIT_TIME = 6 * SECOND
 _IDLE_TIME = MINUTE
+_LONGEST_BOOT = 5 * MINUTE
+_HOPELESS_BOOTS = 3
 _MOST_BOOTING = max(2, os.cpu_count() or 2)
 
 
@@ -40,6 +42,8 @@ class Pool:
         self._failed_boots = 0
         self._spawn_after = 0.0
         self.wake_at = NEVER
+        self.unheard: list[Notify] = []
+        """Failures whose hooks a worker died without calling."""
 
     def places(self, lane: str) -> list[Worker]:
         """The workers that can take an attempt of this lane now. In an unshared lane, each takes one."""
@@ -91,11 +95,24 @@ class Pool:
         surplus = [*spare_fresh, *(worker for worker in reversed(idle) if worker.lane is not None)]
         for worker in surplus[: max(len(own) - wanted, 0)]:
             self.dismiss(worker)
+        for worker in own:
+            if not worker.ready and now - worker.idle_since > _LONGEST_BOOT:
+                log.error("A worker has been loading the app for %s, so it is killed.", format_ms(_LONGEST_BOOT))
+                worker.kill()
         for worker in self.workers:
             if now >= worker.kill_at:
                 worker.kill_at = NEVER
                 worker.kill()
             self.wake_at = min(self.wake_at, worker.kill_at)
+
+    @property
+    def cannot_boot(self) -> bool:
+        return self._failed_boots >= _HOPELESS_BOOTS
+
+    def keep_one_free(self) -> None:
+        """For hooks, in case every busy worker has to be killed."""
+        if not self._host and all(worker.attempts for worker in self.workers) and uptime() >= self._spawn_after:
+            self.add()
 
     def add(self) -> None:
         try:
@@ -109,7 +126,7 @@ class Pool:
         if worker.kill_at == NEVER:
             worker.retiring, worker.kill_at = True, uptime() + QUIT_TIME
             self.wake_at = min(self.wake_at, worker.kill_at)
-            if worker.ready or worker is self._host:
+            if (worker.ready and not worker.frozen) or worker is self._host:
                 worker.send([Quit()])
             else:
                 worker.kill()
@@ -119,6 +136,7 @@ class Pool:
 
     def remove(self, worker: Worker, how: str) -> None:
         self.workers.remove(worker)
+        self.unheard += worker.unheard
         if not worker.ready and worker.kill_at == NEVER:
             log.error("A worker %s while loading the app. Another will be started.", how)
             self._boot_failed()

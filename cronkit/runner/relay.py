@@ -22,6 +22,17 @@ class HookRelay:
                 self.waiting.append(
                     Notify(event, report.key, record.name, record.plan.tz, about.tick, about.attempt, report.entry)
                 )
+        while self._pool.unheard:
+            # Only once more, as it may be the hook that kills its worker.
+            if not (message := self._pool.unheard.pop()).is_repeat:
+                message.is_repeat = True
+                self.waiting.appendleft(message)
         if self.waiting and (worker := next((worker for worker in self._pool.workers if worker.usable), None)):
+            if worker.guard:
+                worker.unheard.extend(message for message in self.waiting if message.event == "failure")
             worker.send(list(self.waiting))
             self.waiting.clear()
+
+    @property
+    def reports_failures(self) -> bool:
+        return "failure" in self._events

@@ -82,7 +82,7 @@ class Supervisor:
                 self.wake_at = min(self.wake_at, attempt.timeout_at, attempt.deadline - attempt.margin)
             elif now < attempt.cause.since + TIME_TO_STOP:
                 self.wake_at = min(self.wake_at, attempt.cause.since + TIME_TO_STOP)
-            elif not attempt.stubborn:
+            elif not attempt.stubborn and attempt.done is None:
                 self._found_stubborn(attempt)
         if self.attempts:
             self._check_in(now)

@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import threading
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -17,7 +18,7 @@ from cronkit.runner.channel import Sender, frames
 from cronkit.runner.clock import NEVER, uptime
 from cronkit.runner.guard import Guard
 from cronkit.runner.inbox import Inbox
-from cronkit.runner.messages import FromWorker, ToWorker
+from cronkit.runner.messages import FromWorker, Heard, Notify, ToWorker
 
 if TYPE_CHECKING:
     from cronkit.runner.attempt import Attempt
@@ -75,6 +76,8 @@ class Worker:
         """That of its present or last attempts; None while it is fresh."""
         self.idle_since = uptime()
         self.kill_at = NEVER
+        self.unheard: deque[Notify] = deque()
+        """Failures that it was told of, and whose hooks it has yet to call."""
 
     @property
     def usable(self) -> bool:
@@ -127,7 +130,11 @@ class ProcessWorker(Worker):
             self._inbox.put(partial(self._deliver, body))
 
     def _deliver(self, body: bytes) -> None:
-        self._listener.heard(self, _decode(body))
+        messages = _decode(body)
+        for message in messages if self.unheard else ():
+            if isinstance(message, Heard):
+                self.unheard.popleft()
+        self._listener.heard(self, messages)
 
     def _watch(self) -> None:
         code = self._wait_for_exit()

@@ -2,16 +2,19 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
 import textwrap
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from types import SimpleNamespace
 
 import psutil
 
+from cronkit import App, CronkitError
 from tests.support import wait_until
 
 CRONKIT = str(Path(sys.executable).with_name("cronkit"))
@@ -113,3 +116,43 @@ class Fleet:
         """At least `count` such marks."""
         wait_until(lambda: len(self.marks(what, **equal)) >= count, timeout)
         return self.marks(what, **equal)
+
+    @cached_property
+    def app(self):
+        """For reading and steering without the cost of a process."""
+        return App(self.url)
+
+    def ready(self, *options, **more):
+        """A runner that has stored its jobs."""
+        runner = self.start(*options, **more)
+
+        def has_signed_in():
+            with suppress(CronkitError):
+                status, log = self.app.status(), runner.log
+                listed = set(re.findall(r" Job (\S+): ", log))
+                is_live = any(one.pid == runner.process.pid for one in status.runners)
+                return is_live and (listed or "Task handlers" in log) and listed <= {job.name for job in status.jobs}
+
+        wait_until(has_signed_in, 30)
+        return runner
+
+    def trigger(self, *jobs):
+        for job in jobs:
+            self.app.trigger(job)
+
+    def attempts(self, job, count=1, timeout=30):
+        """At least `count` finished attempts, oldest first."""
+
+        def finished():
+            found = [one for one in reversed(self.app.history(job)) if one.attempt]
+            return len(found) >= count and found
+
+        finished.__qualname__ = f"{count} attempts of {job}"
+        return wait_until(finished, timeout)
+
+
+def is_alive(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False

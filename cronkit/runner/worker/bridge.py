@@ -14,9 +14,12 @@ def await_on(loop: asyncio.AbstractEventLoop, awaitable: Awaitable[Any]) -> Any:
             return None, error
 
     result, error = asyncio.run_coroutine_threadsafe(outcome(), loop).result()
-    if error:
+    if error is None:
+        return result
+    try:
         raise error
-    return result
+    finally:
+        del error  # Its traceback holds this frame, and the cycle would keep the job's memory.
 
 
 @contextmanager

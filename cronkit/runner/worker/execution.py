@@ -29,7 +29,7 @@ from cronkit.runner.messages import Done, Output, Progress, Start, Warn
 from cronkit.runner.worker.bridge import await_on, entered_on
 from cronkit.runner.worker.capture import Capture
 from cronkit.runner.worker.leftovers import Leftovers
-from cronkit.runner.worker.outcomes import describe, result_json, traceback_of
+from cronkit.runner.worker.outcomes import clip, describe, result_json, traceback_of
 from cronkit.runner.worker.tracking import current
 
 if TYPE_CHECKING:
@@ -61,25 +61,25 @@ class Execution:
 
     def _run(self) -> None:
         current.set(self)
-        started, result, error = uptime(), None, None
+        started = uptime()
         try:
             self.signal.raise_if_aborted()
             result = self._call_wrapped() if self._executor.arounds else self._call_to_the_end()
-        except BaseException as raised:
-            error = raised
-        self._returned(started, result, error)
+        except BaseException as error:  # Kept in a variable, it would form a cycle that holds the job's memory.
+            self._returned(started, None, error)
+        else:
+            self._returned(started, result, None)
 
     async def run_on_loop(self) -> None:
         current.set(self)
-        started, result, error = uptime(), None, None
-        self._cancellable = True
+        started, self._cancellable = uptime(), True
         try:
             self.signal.raise_if_aborted()
             result = await (self._await_wrapped() if self._executor.arounds else self._call())
-        except BaseException as raised:
-            error = raised
-        self._cancellable = False
-        self._returned(started, result, error)
+        except BaseException as error:
+            self._returned(started, None, error)
+        else:
+            self._returned(started, result, None)
 
     def _call(self) -> Any:
         definition = self.definition
@@ -137,14 +137,15 @@ class Execution:
             self.task.cancel(self.signal.reason)
 
     def _returned(self, started: float, result: object, error: BaseException | None) -> None:
+        self._cancellable = False
         if self._leftovers and os.getpid() != self._executor.pid:
             _end_forked_child(error)
         done = Done(self.start.key, started, uptime())
-        if error:
+        if error is not None:
             self._note_failure(done, error)
         elif result is not None and self.start.args is not None:
             done.result = result_json(result)
-        if self._leftovers and (self._leftovers.futures or self._leftovers.threads or self._leftovers.has_spawned):
+        if self._leftovers and self._leftovers.may_remain():
             self._executor.threads.submit([partial(self._outwait, self._leftovers, done)])
         else:
             self._finish(done)
@@ -180,7 +181,7 @@ class Execution:
 
     def _finish(self, done: Done) -> None:
         if self.signal.reason is not None:
-            done.status, done.error = "aborted", self.signal.reason
+            done.status, done.error, done.ended = "aborted", clip(self.signal.reason), uptime()
         self.is_over, self.task = True, None
         if self._capture:
             done.output, self._capture = self._capture.text(), None
@@ -191,6 +192,9 @@ class Execution:
         if self._leftovers is None:
             self._leftovers = Leftovers()
         return self._leftovers
+
+    def owns(self, task: asyncio.Task[Any]) -> bool:
+        return task is self.task or (self._leftovers is not None and task in self._leftovers.futures)
 
     # For the context.
 
@@ -206,8 +210,8 @@ class Execution:
     def record_output(self, text: str) -> None:
         if self.is_over:
             return
-        self._capture = self._capture or Capture()
-        self._capture.write(text)
+        capture = self._capture = self._capture or Capture()
+        capture.write(text)
         self._has_new_output = True
         if text.endswith("\n") and uptime() - self._news_sent > _NEWS_INTERVAL:
             self.send_news()
@@ -218,9 +222,9 @@ class Execution:
         if progress and not self.is_over:
             self._news_sent = uptime()
             self._executor.send(progress)
-        if self._capture and self._has_new_output and not self.is_over:
+        if (capture := self._capture) and self._has_new_output and not self.is_over:
             self._news_sent, self._has_new_output = uptime(), False
-            self._executor.send(Output(self.start.key, self._capture.text()))
+            self._executor.send(Output(self.start.key, capture.text()))
 
     def add_task(self, name: Any, options: dict[str, Any]) -> str:
         if (args := self.start.args) is not None:
@@ -236,7 +240,7 @@ class Execution:
 def _end_forked_child(error: BaseException | None) -> None:
     """A child that the job forked has come back through the job's frames. It must not go on as a worker."""
     code = error.code or 0 if isinstance(error, SystemExit) else int(error is not None)
-    if error and not isinstance(error, SystemExit):
+    if error is not None and not isinstance(error, SystemExit):
         print(traceback_of(error), file=sys.stderr)
     for stream in (sys.stdout, sys.stderr):
         with suppress(OSError, ValueError):

@@ -8,22 +8,40 @@ from contextlib import suppress
 from contextvars import Context
 from functools import partial
 from typing import Any
+from weakref import WeakSet
 
 from cronkit.definitions.definition import Definition
 from cronkit.definitions.hooks import Event
 from cronkit.definitions.registry import Registry
 from cronkit.definitions.signal import AbortSignal
 from cronkit.runner.clock import uptime
-from cronkit.runner.messages import CheckIn, Done, FromWorker, Halt, Notify, Quit, Ready, Start, Stop, ToWorker, Warn
+from cronkit.runner.messages import (
+    CheckIn,
+    Done,
+    FromWorker,
+    Halt,
+    Heard,
+    Notify,
+    Quit,
+    Ready,
+    Start,
+    Stop,
+    ToWorker,
+    Warn,
+)
 from cronkit.runner.worker import tracking
 from cronkit.runner.worker.capture import tee_streams
 from cronkit.runner.worker.execution import Execution
 from cronkit.runner.worker.hooks import Hooks, event_of
 from cronkit.runner.worker.outbox import Outbox
+from cronkit.runner.worker.outcomes import clip
 from cronkit.runner.worker.threads import Threads
 from cronkit.runner.worker.tracing import is_tracing, span
 
 AddTask = Callable[[str, Counter[str], Any, dict[str, Any]], str]
+
+_BLOCKED = 900
+"""Just under the time between check-ins, which arrive together after a held GIL."""
 
 
 class Executor:
@@ -45,8 +63,9 @@ class Executor:
         self._executions: dict[str, Execution] = {}
         self._hooks = Hooks(registry.hooks, loop, self.threads, lambda text: self.send(Warn(text)))
         self._quitting = loop.create_future()
-        self._loop_answered = True
-        self._blamed: object = None
+        self._loop_asked_at: float | None = None
+        """When the loop was given a call that it has yet to make."""
+        self._blamed: WeakSet[asyncio.Task[Any]] = WeakSet()
         self.arounds = registry.arounds
         tracking.install()
         tee_streams()
@@ -72,7 +91,7 @@ class Executor:
             self._undo.append(signal.subscribe(partial(self._halt, signal, its_jobs)))
 
     def _halt(self, signal: AbortSignal, names: list[str]) -> None:
-        reason = signal.reason or ""
+        reason = clip(signal.reason or "")
         self.send(Halt(names, reason))
         for execution in self._executions.copy().values():
             if execution.definition.signal is signal:
@@ -123,9 +142,12 @@ class Executor:
                 execution.stop(message.reason)
             case Notify():
                 self._hooks.fire(event_of(message, self.namespace))
+                if message.event == "failure":
+                    self._hooks.then(partial(self.send, Heard()))
             case CheckIn():
                 self._check_in()
             case Quit():
+                self._hooks.then(self._hooks.wait_for_slow_calls)
                 self._hooks.fire(Event("shutdown"))
                 self._hooks.then(self._close)
 
@@ -133,13 +155,13 @@ class Executor:
         executions = self._executions.copy().values()
         for execution in executions:
             execution.send_news()
-        if self._loop_answered:
-            self._loop_answered = False
+        if (asked_at := self._loop_asked_at) is None:
+            self._loop_asked_at = uptime()
             with suppress(RuntimeError):
-                self.loop.call_soon_threadsafe(setattr, self, "_loop_answered", True)
-        elif (task := asyncio.current_task(self.loop)) and id(task) != self._blamed:
-            self._blamed = id(task)
-            for name in (execution.start.name for execution in executions if execution.task is task):
+                self.loop.call_soon_threadsafe(setattr, self, "_loop_asked_at", None)
+        elif uptime() - asked_at > _BLOCKED and (task := asyncio.current_task(self.loop)) and task not in self._blamed:
+            self._blamed.add(task)
+            for name in (execution.start.name for execution in executions if execution.owns(task)):
                 advice = "Await instead of blocking, or make it a plain def"
                 self.send(
                     Warn(f"{name!r} has blocked the event loop for over a second, holding up async jobs. {advice}.")

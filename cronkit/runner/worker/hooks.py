@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+import time
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from inspect import isawaitable
@@ -21,6 +22,7 @@ Hook = Callable[[Event], Any]
 
 _PATIENCE_SECONDS = {"startup": 5, "shutdown": 5}
 _USUAL_PATIENCE_SECONDS = 1
+_LAST_PATIENCE_SECONDS = 3
 _MOST_UNFINISHED = 100
 
 
@@ -64,6 +66,13 @@ class Hooks:
     def then(self, call: Callable[[], None]) -> None:
         """Make this call once the events so far have been heard."""
         self._queue.put(call)
+
+    def wait_for_slow_calls(self) -> None:
+        """The worker is about to exit, which would cut short a failure's report."""
+        deadline = time.monotonic() + _LAST_PATIENCE_SECONDS
+        for calls in self._unfinished.values():
+            for call in calls:
+                call.wait(max(deadline - time.monotonic(), 0))
 
     def close(self) -> None:
         self._queue.put(None)

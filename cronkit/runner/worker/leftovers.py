@@ -4,6 +4,7 @@ import asyncio
 import os
 import signal
 import threading
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any
@@ -17,6 +18,8 @@ class Leftovers:
         self.mark = os.urandom(8).hex()
         self.futures: set[Future[Any] | asyncio.Future[Any]] = set()
         self.threads: list[threading.Thread] = []
+        self.pool_work: list[Callable[[], bool]] = []
+        """For each call on a `multiprocessing` pool, whether it is still going."""
         self.pids: set[int] = set()
         self.has_spawned = False
         self._terminated: set[int] = set()
@@ -25,10 +28,15 @@ class Leftovers:
         self.futures.add(future)
         future.add_done_callback(self.futures.discard)
 
+    def may_remain(self) -> bool:
+        return bool(self.futures or self.threads or self.pool_work or self.has_spawned)
+
     def remaining(self) -> str | None:
         """Words for something that is still running."""
         if any(not future.done() for future in self.futures.copy()):
             return "work in an executor or an asyncio task"
+        if any(is_going() for is_going in self.pool_work):
+            return "work in a multiprocessing pool"
         if thread := next((thread for thread in self.threads if thread.is_alive()), None):
             return f"the thread {thread.name!r}"
         if pids := self._processes():
@@ -43,7 +51,7 @@ class Leftovers:
                     future.get_loop().call_soon_threadsafe(future.cancel)
             else:
                 future.cancel()
-        for pid in set(self._processes()) - self._terminated:
+        for pid in (set(self._processes()) & self.pids) - self._terminated:
             self._terminated.add(pid)
             with suppress(ProcessLookupError, PermissionError):
                 os.kill(pid, signal.SIGTERM)
@@ -56,13 +64,26 @@ class Leftovers:
         group, me = os.getpgrp(), os.getpid()
         parents: dict[int, int] = {}
         found: set[int] = set()
-        for pid in psutil.pids():
+        unreadable: set[int] = set()
+        for pid in _every_pid():
             with suppress(psutil.Error, OSError):
                 if pid != me and os.getpgid(pid) == group and (one := psutil.Process(pid)).status() != "zombie":
                     parents[pid] = one.ppid()
                     if pid in self.pids or one.environ().get(MARK) == self.mark:
                         found.add(pid)
+                    elif not one.cmdline() or one.environ().get(MARK) == self.mark:
+                        unreadable.add(pid)  # Both read as empty during an exec, so the next look decides.
         while children := {pid for pid, parent in parents.items() if parent in found} - found:
             found |= children
         self.pids |= found
-        return sorted(found)
+        return sorted(found | unreadable)
+
+
+def _every_pid() -> Iterator[int]:
+    """Including those that appear meanwhile, since a shell may start its child and exit during the search."""
+    import psutil
+
+    seen: set[int] = set()
+    while new := set(psutil.pids()) - seen:
+        yield from new
+        seen |= new

@@ -17,7 +17,7 @@ def describe(error: BaseException) -> str:
         text = str(error)
     except Exception:
         text = "(its message could not be read)"
-    return _clip(f"{type(error).__name__}: {text}" if text else type(error).__name__, LONGEST_ERROR)
+    return clip(f"{type(error).__name__}: {text}" if text else type(error).__name__)
 
 
 def traceback_of(error: BaseException) -> str:
@@ -25,7 +25,7 @@ def traceback_of(error: BaseException) -> str:
     frames = error.__traceback__
     while frames and frames.tb_frame.f_code.co_filename.startswith(_OUR_FOLDER):
         frames = frames.tb_next
-    return _clip("".join(traceback.format_exception(type(error), error, frames)).rstrip(), LONGEST_TRACEBACK)
+    return clip("".join(traceback.format_exception(type(error), error, frames)).rstrip(), LONGEST_TRACEBACK)
 
 
 def result_json(result: object) -> bytes:
@@ -39,7 +39,7 @@ def result_json(result: object) -> bytes:
     return encoded
 
 
-def _clip(text: str, most: int) -> str:
+def clip(text: str, most: int = LONGEST_ERROR) -> str:
     if len(text) > most:
         text = f"{text[: most // 2]} ... {text[-most // 2 :]}"
     return text.encode(errors="backslashreplace").decode()

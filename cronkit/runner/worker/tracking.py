@@ -7,6 +7,7 @@ import asyncio
 import logging
 import os
 import subprocess
+import sys
 import sysconfig
 import threading
 from collections.abc import Callable, Iterator
@@ -14,10 +15,14 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache, partial, wraps
+from multiprocessing.pool import ApplyResult, IMapIterator
 from multiprocessing.process import BaseProcess
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from weakref import ref
 
 from cronkit.runner.worker.leftovers import MARK
+from cronkit.runner.worker.threads import JOB_THREAD
 
 if TYPE_CHECKING:
     from cronkit.runner.worker.execution import Execution
@@ -25,14 +30,21 @@ if TYPE_CHECKING:
 current: ContextVar["Execution | None"] = ContextVar("cronkit attempt", default=None)
 
 Tracker = Callable[..., Any]
+_OUR_FOLDER = f"{Path(__file__).parents[2]}/"
 _format = logging.Formatter("%(levelname)s %(name)s: %(message)s").format
+_spawning = threading.RLock()
+"""One job's fork would inherit the pipe that another's `Popen` is waiting to see closed, and hang that job."""
 
 
 @cache
 def install() -> None:
+    os.register_at_fork(before=_spawning.acquire, after_in_parent=_spawning.release, after_in_child=_spawning.release)
     for owner, name, tracker in (
         (ThreadPoolExecutor, "submit", _submit_to_thread),
         (ProcessPoolExecutor, "submit", _submit_to_process),
+        (ApplyResult, "__init__", _submit_to_pool),
+        (IMapIterator, "__init__", _submit_to_pool),
+        (threading.Thread, "__init__", _make_thread),
         (threading.Thread, "start", _start_thread),
         (subprocess.Popen, "__init__", _popen),
         (BaseProcess, "start", _start_process),
@@ -42,7 +54,10 @@ def install() -> None:
         (os, "posix_spawn", _spawn),
         (os, "posix_spawnp", _spawn),
     ):
-        setattr(owner, name, _wrap(getattr(owner, name), tracker))
+        tracked = _wrap(getattr(owner, name), tracker)
+        if owner is os:
+            tracked.__module__ = "os"  # Where pickle must find it.
+        setattr(owner, name, tracked)
 
 
 def _wrap(original: Callable[..., Any], tracker: Tracker) -> Callable[..., Any]:
@@ -81,6 +96,16 @@ def _submit_to_thread(execution: "Execution", submit: Tracker, pool: Any, fn: An
     return _submit_to_process(execution, submit, pool, partial(_call_as, execution, fn), *args, **kwargs)
 
 
+def _submit_to_pool(execution: "Execution", init: Tracker, result: Any, pool: Any, *args: Any, **kwargs: Any) -> None:
+    init(result, pool, *args, **kwargs)
+    job, weak_pool = result._job, ref(pool)
+
+    def is_going() -> bool:
+        return (pool := weak_pool()) is not None and job in pool._cache and pool._state != "TERMINATE"
+
+    execution.leftovers.pool_work.append(is_going)
+
+
 def _log(execution: "Execution", call_handlers: Tracker, logger: logging.Logger, record: logging.LogRecord) -> None:
     line = f"{record.levelname} {record.name}: {record.msg!r:.1000}"
     with running_as(None):  # A handler that writes to standard error would have it captured twice.
@@ -90,9 +115,15 @@ def _log(execution: "Execution", call_handlers: Tracker, logger: logging.Logger,
     execution.record_output(line + "\n")
 
 
+def _make_thread(execution: "Execution", init: Tracker, thread: Any, /, *args: Any, **kwargs: Any) -> None:
+    """Job threads are daemons, which the threads that a job makes must not inherit."""
+    if kwargs.get("daemon") is None and threading.current_thread().name == JOB_THREAD:
+        kwargs["daemon"] = False
+    init(thread, *args, **kwargs)
+
+
 def _start_thread(execution: "Execution", start: Tracker, thread: Any) -> None:
-    target = getattr(thread, "_target", None) or getattr(thread, "function", None) or thread.run
-    if _is_users(execution, getattr(target, "__code__", None)):
+    if _is_started_by_user(execution, thread):
         thread.run = partial(_call_as, execution, thread.run)
         if not thread.daemon:
             execution.leftovers.threads.append(thread)
@@ -104,7 +135,8 @@ def _popen(execution: "Execution", init: Tracker, process: Any, /, *args: Any, *
     if len(args) <= _ENV_POSITION:
         kwargs["env"] = {**(os.environ if kwargs.get("env") is None else kwargs["env"]), MARK: leftovers.mark}
     leftovers.has_spawned = True
-    init(process, *args, **kwargs)
+    with _spawning:
+        init(process, *args, **kwargs)
     leftovers.pids.add(process.pid)
 
 
@@ -112,9 +144,19 @@ _ENV_POSITION = 10
 
 
 def _start_process(execution: "Execution", start: Tracker, process: Any) -> None:
-    execution.leftovers.has_spawned = True
-    start(process)
-    execution.leftovers.pids.add(process.pid)
+    if _is_started_by_user(execution, process):
+        execution.leftovers.has_spawned = True
+        start(process)
+        execution.leftovers.pids.add(process.pid)
+    else:
+        with running_as(None):  # A pool's or a manager's, which may serve many attempts.
+            start(process)
+
+
+def _is_started_by_user(execution: "Execution", one: Any) -> bool:
+    """Whether the app's own code is what a thread or a process runs, or what called its wrapped `start`."""
+    target = getattr(one, "_target", None) or getattr(one, "function", None) or one.run
+    return _is_users(execution, getattr(target, "__code__", None)) or _is_users(execution, sys._getframe(3).f_code)
 
 
 def _system(execution: "Execution", system: Tracker, command: Any) -> Any:
@@ -129,6 +171,7 @@ def _spawn(execution: "Execution", spawn: Tracker, /, *args: Any, **kwargs: Any)
         leftovers.pids.add(pid)
     else:
         os.environ[MARK] = leftovers.mark
+        current.set(None)  # The child has the attempt's locks in any state, and none of the worker's threads.
     return pid
 
 
@@ -163,6 +206,8 @@ def _is_users(execution: "Execution", code: Any) -> bool:
 @cache
 def _library_of(filename: str) -> str | None:
     """The installed package or standard module that the file belongs to."""
+    if filename.startswith(_OUR_FOLDER):
+        return "cronkit"
     for marker in ("/site-packages/", "/dist-packages/", sysconfig.get_path("stdlib") + "/"):
         if marker in filename:
             return filename.rpartition(marker)[2].partition("/")[0].removesuffix(".py")
