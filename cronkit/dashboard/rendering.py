@@ -67,6 +67,12 @@ def problem(request: Request, error: Exception) -> Response:
     )
 
 
+def compile_templates() -> None:
+    """So that the first visitor does not wait for it."""
+    for name in _templates().list_templates():
+        _templates().get_template(name)
+
+
 def _is_from_script(request: Request) -> bool:
     return "x-cronkit-live" in request.headers
 
@@ -85,6 +91,7 @@ def _templates() -> Environment:
     templates.globals.update(link=link, remarks=_job_remarks, can_rerun=_can_rerun, NO_HANDLER=NO_HANDLER)
     templates.filters.update(
         {helper.__name__: helper for helper in (clock, counted, exact, headline, relative, span)},
+        outcome=_outcome,
         number="{:,.12g}".format,
         json=lambda value: json.dumps(value, ensure_ascii=False, indent=2),
     )
@@ -93,7 +100,14 @@ def _templates() -> Environment:
 
 def _spelled_out(value: object) -> object:
     """Escaping deals with markup; this deals with escape codes, and characters that reorder or hide text."""
-    return printable(value, lines=True) if isinstance(value, str) and not isinstance(value, Markup) else value
+    if not isinstance(value, str) or isinstance(value, Markup) or value.isprintable():
+        return value
+    return "\n".join(printable(line, lines=True) for line in value.split("\n"))  # Most lines of a log need no work.
+
+
+def _outcome(entry: Attempt, tz: str) -> str:
+    extent = f" in {span(entry.duration)}" if entry.attempt else f": {counted(entry.count, 'tick')}"
+    return f"{entry.status.replace('_', ' ')}{extent} · {clock(entry.scheduled_at, tz)}"
 
 
 def _job_remarks(job: JobStatus, now: datetime) -> list[str]:

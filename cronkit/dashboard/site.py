@@ -12,7 +12,7 @@ from starlette.staticfiles import StaticFiles
 from cronkit import App, CronkitError, UsageError
 from cronkit.dashboard import actions, pages
 from cronkit.dashboard.guard import Auth, Guard, check_auth, read_hosts
-from cronkit.dashboard.rendering import problem
+from cronkit.dashboard.rendering import compile_templates, problem
 
 
 def create_dashboard(app: App, *, auth: Auth | None = None, hosts: Iterable[str] = ()) -> Starlette:
@@ -39,4 +39,5 @@ def create_dashboard(app: App, *, auth: Auth | None = None, hosts: Iterable[str]
         exception_handlers={CronkitError: problem, HTTPException: problem},
     )
     site.state.cronkit = app
+    compile_templates()
     return site

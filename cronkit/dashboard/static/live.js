@@ -2,7 +2,7 @@
 
 import { morph } from "./morph.js";
 
-const [SHORTEST_PAUSE, LONGEST_PAUSE, PATIENCE, NOTICE_TIME] = [1000, 5000, 15000, 6000];
+const [SHORTEST_PAUSE, LONGEST_PAUSE, PATIENCE, NOTICE_TIME] = [1000, 30000, 30000, 6000];
 const [main, outage, notice, toggle] = ["main", "outage", "notice", "live"].map((id) => document.getElementById(id));
 let timer, noticeTimer, newest = 0, pressing = false;
 
@@ -13,13 +13,15 @@ const rowsOf = (root) => [...root.querySelectorAll("tr[id]")].map((row) => row.i
 async function refresh({ pressed = false } = {}) {
   clearTimeout(timer);
   const [turn, began] = [++newest, performance.now()];
+  let pause = SHORTEST_PAUSE;
   if (pressed || (isLive() && !document.hidden)) {
     const answer = await load();
     if (turn !== newest) return;
     show(answer, pressed);
+    // A page that is costly to make is asked for less often. One that waits on an outage costs nothing.
+    if (answer.status < 500) pause = Math.min(Math.max(10 * (performance.now() - began), pause), LONGEST_PAUSE);
   }
-  // A page that is costly to make is asked for less often.
-  timer = setTimeout(refresh, Math.min(Math.max(10 * (performance.now() - began), SHORTEST_PAUSE), LONGEST_PAUSE));
+  timer = setTimeout(refresh, pause);
 }
 
 async function load() {
