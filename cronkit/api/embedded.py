@@ -9,6 +9,7 @@ import sys
 import threading
 from collections.abc import Iterable
 from functools import partial
+from inspect import iscoroutinefunction, unwrap
 from pathlib import Path
 
 from cronkit.api.checks import check_count
@@ -114,14 +115,19 @@ class EmbeddedRunner:
         execution = tracking.current.get()
         if (execution and not execution.is_over) or threading.current_thread().name == JOB_THREAD:
             return True
-        attempts = list(self.host.attempts.values())
-        if self.host.executor.loop is running_loop() and attempts and all(one.duty.is_async for one in attempts):
+        if self.host.executor.loop is running_loop() and self._only_async_code_is_left():
             log.warning(
-                "app.stop() cannot wait for async jobs, because it blocks their event loop. "
+                "app.stop() cannot wait for async jobs or hooks, because it blocks their event loop. "
                 "Use `await app.aio.stop()` or `async with app.running()`."
             )
             return True
         return False
+
+    def _only_async_code_is_left(self) -> bool:
+        if attempts := list(self.host.attempts.values()):
+            return all(attempt.duty.is_async for attempt in attempts)
+        hooks = self._app.registry.hooks.get("shutdown", ())
+        return self.host.retiring and any(iscoroutinefunction(unwrap(hook)) for hook in hooks)
 
     def check(self, definition: Definition) -> None:
         if definition.isolate and self._isolates:

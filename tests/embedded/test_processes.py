@@ -72,6 +72,23 @@ def test_an_isolated_job_that_ignores_its_timeout_is_killed_under_an_unguarded_r
     assert [entry.status for entry in history(App(fleet.url), "stubborn")] == ["timed_out"]
 
 
+def test_an_isolated_job_in_a_packages_main_module_may_import_from_its_package(fleet):
+    (fleet.folder / "package").mkdir()
+    fleet.write("", module="package/other")
+    fleet.write(
+        """
+        from . import other
+
+        @cron("job", between("1h", "2h"), isolate=True)
+        def job(): ...
+
+        assert app.run_due().ok == 1
+        """,
+        module="package/__main__",
+    )
+    assert fleet.spawn([sys.executable, "-m", "package"]).process.wait(60) == 0
+
+
 def test_isolating_code_that_has_no_file_is_refused():
     typed = "import cronkit\ndef f(): ...\napp = cronkit.App('memory://')\napp.add_job('j', '@daily', f, isolate=True)"
     result = subprocess.run([sys.executable, "-c", f"{typed}\napp.start()"], capture_output=True, text=True)

@@ -189,6 +189,23 @@ def test_a_blocking_stop_on_the_loop_waits_for_threads_and_leaves_async_jobs_to_
     assert [entry.status for entry in history(app, "awaiting")] == ["ok"]
 
 
+def test_a_blocking_stop_on_the_loop_does_not_wait_for_an_async_shutdown_hook(app, caplog):
+    async def main():
+        heard = asyncio.Event()
+
+        @app.on("shutdown")
+        async def hook():
+            heard.set()
+
+        app.start()
+        app.stop()
+        await asyncio.wait_for(heard.wait(), 30)
+        await app.aio.stop()
+
+    asyncio.run(main())
+    assert "has not returned" not in caplog.text
+
+
 def test_async_jobs_fail_with_the_reason_once_the_hosts_loop_has_closed(app):
     async def job(): ...
 

@@ -116,6 +116,18 @@ def test_jobs_outlast_a_restart_of_their_database(shop, postgresql_server, postg
     work("embedded")
 
 
+def test_an_embedded_apps_isolated_job_may_import_models(example, sqlite_url):
+    fleet = example("django_billing", sqlite_url, DJANGO_SETTINGS_MODULE="settings")
+    fleet.write("""
+        import billing.models
+
+        @cron("job", between("1h", "2h"), isolate=True)
+        def job(): ...
+    """)
+    host = "import django; django.setup(); import jobs; assert jobs.app.run_due().ok == 1"
+    assert fleet.spawn([sys.executable, "-c", host]).process.wait(60) == 0
+
+
 def test_a_missing_django_is_named(example, sqlite_url):
     fleet = example("django_billing", sqlite_url, DJANGO_SETTINGS_MODULE="settings")
     hiding_django = "import sys; sys.modules['django'] = None; from cronkit.cli import main; sys.exit(main())"
