@@ -1,7 +1,7 @@
 import argparse
 import sys
 
-from benchmarks import figures, footprint, scheduling
+from benchmarks import figures, footprint, scheduling, wide
 
 SUITES = {
     suite.__name__: suite
@@ -16,28 +16,34 @@ SUITES = {
         footprint.idle,
     )
 }
+NAMES = [*SUITES, "wide"]
 
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description="cronkit beside its peers. Needs Linux.")
-    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"{', '.join(SUITES)}; by default, all")
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"{', '.join(NAMES)}; by default, all")
     parser.add_argument("--repeat", type=int, default=3, help="runs to take the median of (3)")
     parser.add_argument("--only", default="", metavar="TEXT", help="leave out subjects whose name lacks this")
     parser.add_argument("--chart", metavar="FILE.svg", help="draw the burst")
+    wide.add_options(parser)
     options = parser.parse_args()
-    for name in set(options.suites) - set(SUITES):
-        parser.error(f"there is no suite {name!r}: choose from {', '.join(SUITES)}")
+    for name in set(options.suites) - set(NAMES):
+        parser.error(f"there is no suite {name!r}: choose from {', '.join(NAMES)}")
 
     def chosen(*subjects):
         return [subject for subject in subjects if options.only in subject.label]
 
     measured = []
-    for name in options.suites or SUITES:
+    names = options.suites or NAMES
+    for name in filter(SUITES.__contains__, names):
         for _ in range(options.repeat):  # Subjects take turns, so a slow spell of the machine falls on them all.
             for figure in SUITES[name](chosen):
                 print(f"{figure.work}: {figure.subject}: {figure.value:.4g} {figure.unit}", file=sys.stderr)
                 measured.append(figure)
-    print(figures.table(measured))
+    if measured:
+        print(figures.table(measured), end="\n\n")
+    if "wide" in names:
+        print(wide.report(options))
     if options.chart:
         figures.chart(measured, scheduling.BURST, options.chart)
 
