@@ -91,6 +91,8 @@ class Backlog:
     def _claim_from(self, queue: Queue, now: int, due_by: int, free: int, blocked: Counter[str]) -> bool:
         if not queue.due:
             self._fill(queue, due_by, free)
+            if queue.held_until > now:  # That very read showed the loss.
+                queue.due.clear()
             if not queue.due:
                 return True
         plan = queue.due[0].record.plan
@@ -123,7 +125,7 @@ class Backlog:
         label, start, book = status_label(shelf, queue.duty.name), None, self._book
         while True:
             page = self._link.scan(label, start, due_by, 1 if queue.duty.pace else STEPS)
-            rows = [row for row in page.rows if row.key not in book.records]
+            rows = [row for row in page.rows if row.key not in book.records and not book.is_known_damaged(row)]
             queue.heads[shelf] = page.next[0] if page.next else NEVER
             mine = [row for row in rows if self._presence.is_my_share(row.key)]
             if free <= len(mine) < len(rows):

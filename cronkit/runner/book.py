@@ -69,7 +69,7 @@ class Book:
         self.unsaved: dict[str, tuple[Event, str | None]] = {}
         """How attempts ended, with their tracebacks, until the store has it."""
         self._link, self._runner, self._reports, self._reader = link, runner, reports, reader
-        self._in_doubt: dict[str, Step] = {}
+        self.in_doubt: dict[str, Step] = {}
         """Steps whose swap raised, and so may or may not have been applied."""
 
     def commit(self, steps: Sequence[AnyStep], also: Write | None = None) -> list[AnyStep]:
@@ -81,17 +81,17 @@ class Book:
             refused = self._link.swap([*writes, also] if also else writes, notice, decided_at, also is not None)
         except CronkitError:
             for one in steps:
-                earlier = self._in_doubt.get(one.key)
-                self._in_doubt[one.key] = earlier if earlier and earlier.decision.started else one
+                earlier = self.in_doubt.get(one.key)
+                self.in_doubt[one.key] = earlier if earlier and earlier.decision.started else one
             raise
         applied = [one for one in steps if one.key not in refused] if refused else list(steps)
         for one in applied:
             self.records[one.key] = one.change.stored
             if one.decision.news:
                 self._report(one)
-        if self._in_doubt:
+        if self.in_doubt:
             for one in applied:
-                self._in_doubt.pop(one.key, None)
+                self.in_doubt.pop(one.key, None)
         for one in steps if refused else ():
             if one.key in refused:
                 self.observe(one.key, refused[one.key])
@@ -136,7 +136,10 @@ class Book:
             self.observe(key, row)
 
     def refresh_doubts(self) -> None:
-        self.stale |= dict.fromkeys([*self._in_doubt, *self.damaged])
+        self.stale |= dict.fromkeys([*self.in_doubt, *self.damaged])
+
+    def is_known_damaged(self, row: Row) -> bool:
+        return self.damaged.get(row.key) == row.version
 
     def load(self, row: Row | None) -> Stored | None:
         if row is None:
@@ -144,7 +147,7 @@ class Book:
         try:
             stored = load(row)
         except DamagedRecord as error:
-            if self.damaged.get(row.key) != row.version:
+            if not self.is_known_damaged(row):
                 log.error("%s", error)
             self.damaged[row.key] = row.version
             return None
@@ -161,8 +164,8 @@ class Book:
         if known and (is_behind(stored.record, known.record) if stored else row is None and is_job):
             self._reader.data_lost(emptied=False)
             return
-        if key in self._in_doubt:
-            self._resolve_doubt(self._in_doubt[key], stored)
+        if key in self.in_doubt:
+            self._resolve_doubt(self.in_doubt[key], stored)
         if stored is None:
             self.records.pop(key, None)
         elif known or is_job or key in self.unsaved:
@@ -177,9 +180,9 @@ class Book:
         old = doubt.change.write.old
         if stored and old and stored.row.version == old.version:
             if not self._link.may_still_arrive(doubt.decision.now):
-                del self._in_doubt[doubt.key]
+                del self.in_doubt[doubt.key]
             return
-        del self._in_doubt[doubt.key]
+        del self.in_doubt[doubt.key]
         if stored is None:
             return
         if stored.row.version == doubt.change.stored.row.version:

@@ -2,7 +2,7 @@
 
 from itertools import islice
 
-from cronkit.ledger.roster import declared_jobs
+from cronkit.ledger.roster import SILENCE, declared_jobs
 from cronkit.policy import decide
 from cronkit.policy.decision import Decision
 from cronkit.policy.events import Declare
@@ -20,7 +20,11 @@ class Deploys:
         """A new job also gets its ticks from the last `look_back` milliseconds."""
         self.new: dict[str, None] = {}
         self.winning: dict[str, None] = {}
+        self.lost: set[str] = set()
+        """The disputes that a newer runner won at the last judgement."""
         self._disputed: set[str] = set()
+        self._conceded: set[str] = set()
+        self._conceded_until = 0
         self._store, self._book, self._jobs = store, book, timetable.jobs
         self._presence, self._look_back = presence, look_back
 
@@ -32,18 +36,24 @@ class Deploys:
             self._disputed.add(key)
             self._presence.roster_is_stale = True
 
-    def judge(self) -> None:
+    def wait_for_others(self, now: int) -> None:
+        """After an outage or a loss of data every runner looks silent, so each is given time to show up."""
+        self._conceded, self._conceded_until = self.lost, now + SILENCE
+
+    def judge(self, now: int) -> None:
         """With a fresh roster, find the disputes that this runner wins."""
         if not self._disputed:
+            self.lost = set()
             return
         newer = self._presence.newer
         theirs = declared_jobs(self._store, newer)
         superseded = any(runner.app == self._presence.me.app for runner in newer)
         self._disputed &= self._jobs.keys() & self._book.records.keys()
-        for key in self._disputed:
+        for key in self._disputed - self._conceded if now < self._conceded_until else self._disputed:
             record = self._book.records[key].record
             if record.name not in theirs and not (superseded and record.dropped):
                 self.winning[key] = None
+        self.lost = self._disputed - self.winning.keys()
 
     def write(self, now: int) -> None:
         """Store one batch of new jobs, and one of changed ones."""

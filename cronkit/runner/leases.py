@@ -108,7 +108,7 @@ class Leases:
 
     def renew(self) -> None:
         local, now = uptime(), self._clock.now()
-        attempts, steps = self._supervisor.attempts, []
+        attempts, steps, renewed = self._supervisor.attempts, [], []
         for key, attempt in attempts.items():
             interval = attempt.lease // RENEWALS_PER_LEASE
             if local < attempt.renew_at - (0 if attempt.renew_exactly else interval * _RENEW_TOGETHER):
@@ -117,13 +117,15 @@ class Leases:
             # A frozen worker's lease is left to end, so that its job can go on elsewhere.
             healthy = not attempt.disowned and not attempt.worker.frozen
             event = Renew(attempt.start.fence, attempt.progress)
-            if stored and healthy and (decision := decide(stored.record, event, now)):
+            if not stored or not healthy:
+                attempt.renew_at = local + interval / 4
+            elif decision := decide(stored.record, event, now):
                 steps.append(step(key, stored.row, decision))
                 if len(steps) == STEPS:
                     break
-            else:
-                attempt.renew_at = local + interval / 4
-        renewed = [(attempts[one.key], one.decision.record) for one in self._book.commit_all(steps)]
+            else:  # The lease already reaches that far, as it does when the store's clock has stepped back.
+                renewed.append((attempt, stored.record))
+        renewed += [(attempts[one.key], one.decision.record) for one in self._book.commit_all(steps)]
         for attempt, record in renewed:
             attempt.renew_exactly = False
             self._note_lease(attempt, record)

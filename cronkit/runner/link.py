@@ -16,8 +16,9 @@ from cronkit.stores import Page, Place, Row, Stamp, Store, Write
 
 log = logging.getLogger("cronkit")
 
-_PROBE_INTERVAL = 250
-_MOST_PROBES = 12
+_PROBE_INTERVAL = 200
+_PROBE_PATIENCE = 1500
+_MOST_PROBES = 3
 _LISTEN_SECONDS = 8
 _WRITE_WINDOW = 5 * SECOND
 # After each of these, nothing is claimed for a moment, so that holders can first renew, store results or restore.
@@ -107,7 +108,7 @@ class Link:
         if self.error is None or uptime() - self._complained_at > MINUTE:
             self._complained_at = uptime()
             log.error("%s. Nothing starts until the store is back; retrying.", str(error).rstrip("."))
-        self.error, self._probe_at = error, max(self._probe_at, uptime() + _PROBE_INTERVAL / 5)
+        self.error, self._probe_at = error, uptime() + _PROBE_INTERVAL
         if self.up:
             self.close()
 
@@ -115,7 +116,7 @@ class Link:
         """Probes overlap, so that one which hangs does not delay the news that the store is back."""
         if uptime() >= self.wake_at:
             self._probes += 1
-            self._probe_at = uptime() + _PROBE_INTERVAL
+            self._probe_at = uptime() + _PROBE_PATIENCE
             threading.Thread(target=self._probe, args=[self._session], name="cronkit-probe", daemon=True).start()
 
     def _probe(self, session: int) -> None:

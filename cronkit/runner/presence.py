@@ -11,14 +11,16 @@ from msgspec.structs import replace
 from cronkit.durations import SECOND, format_ms
 from cronkit.ledger.layout import RUNNERS, digest
 from cronkit.ledger.notices import Notice
-from cronkit.ledger.roster import Runner, declared_key, read_runners, runner_key
+from cronkit.ledger.roster import SILENCE, Runner, declared_key, read_runners, runner_key
 from cronkit.ledger.rows import encode, new_row
+from cronkit.runner.clock import uptime
 from cronkit.runner.link import Link
 from cronkit.stores import Row, Stamp, Store, Write
 
 log = logging.getLogger("cronkit")
 
 _SKEW_WORTH_A_WORD = 2 * SECOND
+_LABELS = ((RUNNERS, 0),)
 
 
 class Presence:
@@ -28,6 +30,10 @@ class Presence:
         self.me = Runner(self.id, host, pid, app, 0, 0, "", [], draining=not shares_work)
         self.newer: list[Runner] = []
         """The live runners that started after this one."""
+        self.elders: set[str] = set()
+        """The live runners of this app that started before this one, and declare other jobs."""
+        self.share = (0, 1)
+        """This runner's rank among its replicas, and their number."""
         self.roster_is_stale = True
         self.beat_is_due = True
         self._store = store
@@ -36,7 +42,7 @@ class Presence:
         """None while the entry needs to be written in full."""
         self._job_names = encode([])
         self._alone = True
-        self._share = (0, 1)
+        self._born = uptime()
         self._skew = 0.0
 
     def declare(self, jobs: list[str], handlers: list[str]) -> None:
@@ -54,8 +60,10 @@ class Presence:
     def sign_in(self) -> Stamp:
         """For probing threads, so it leaves the state that the coordinator works on alone."""
         stamp, (old,) = self._store.read(self._keys[:1])
-        self.me.started = self.me.started or int(stamp.now)
-        self._store.swap([Write(self._keys[0], old, self._entry(int(stamp.now)))])
+        self.me.started = self.me.started or int(stamp.now - (uptime() - self._born))
+        # Only a beat makes the runner live, because only that also says which jobs it declares.
+        new = new_row(old.key, old.body, _LABELS) if old else self._entry(int(stamp.now) - SILENCE)
+        self._store.swap([Write(new.key, old, new)])
         return stamp
 
     def beat(self, link: Link) -> None:
@@ -78,25 +86,26 @@ class Presence:
         if writes := [Write(row.key, row, None) for row in rows if row]:
             self._store.swap(writes, notice=self._notice())
 
-    def read_roster(self, now: int) -> bool:
-        """Returns whether this runner's share of the work has changed."""
+    def read_roster(self, now: int) -> None:
         me = self.me
         others = [runner for runner in read_runners(self._store) if runner.id != me.id and runner.is_live(now)]
         self.roster_is_stale, self._alone = False, not others
         self.newer = [runner for runner in others if (runner.started, runner.id) > (me.started, me.id)]
+        self.elders = {
+            r.id for r in others if r.app == me.app and r.jobs_digest != me.jobs_digest and r not in self.newer
+        }
         peers = [
             r.id for r in others if (r.jobs_digest, r.handlers, r.draining) == (me.jobs_digest, me.handlers, False)
         ]
-        before, self._share = self._share, (0, 1) if me.draining else (sum(p < me.id for p in peers), len(peers) + 1)
-        return self._share != before
+        self.share = (0, 1) if me.draining else (sum(p < me.id for p in peers), len(peers) + 1)
 
     def is_my_share(self, key: str) -> bool:
         """Replicas try their own share first, so that they split a burst. Nothing but speed depends on it."""
-        rank, count = self._share
+        rank, count = self.share
         return count == 1 or crc32(key.encode()) % count == rank
 
     def _entry(self, now: int) -> Row:
-        return new_row(self._keys[0], encode(replace(self.me, seen=now)), ((RUNNERS, 0),))
+        return new_row(self._keys[0], encode(replace(self.me, seen=now)), _LABELS)
 
     def _notice(self) -> bytes:
         return encode(Notice(self.id, roster=True))

@@ -9,7 +9,7 @@ from cronkit.policy import decide
 from cronkit.policy.events import Restore
 from cronkit.policy.records import Record
 from cronkit.policy.recovery import is_behind
-from cronkit.runner.book import STEPS, Book, step
+from cronkit.runner.book import STEPS, Book, Reader, step
 from cronkit.runner.link import Link
 from cronkit.runner.timetable import Timetable
 
@@ -19,7 +19,10 @@ _REMEMBERED_BYTES = 2 * 1024 * 1024
 
 
 class Recovery:
-    def __init__(self, link: Link, book: Book, timetable: Timetable, runner: str) -> None:
+    def __init__(self, link: Link, book: Book, timetable: Timetable, reader: Reader, runner: str) -> None:
+        self.is_suspicious = False
+        """The store may have been restarted or replaced."""
+        self._reader = reader
         self._link, self._book, self._jobs, self._runner = link, book, timetable.jobs, runner
         self._recent: OrderedDict[str, bytes] = OrderedDict()
         """The tasks that this runner last worked on, so that a store which goes back in time does not repeat them."""
@@ -31,6 +34,14 @@ class Recovery:
         self._recent[key] = body
         while self._recent_bytes > _REMEMBERED_BYTES:
             self._recent_bytes -= len(self._recent.popitem(last=False)[1])
+
+    def check_recent_tasks(self) -> None:
+        """Others' writes can hide a small fall in the store's revision, but a loss takes the newest writes first."""
+        keys = list(islice(reversed(self._recent), STEPS))
+        rows = self._link.read(keys) if keys else []
+        self.is_suspicious = False
+        if any(self._forgotten(key, self._book.load(row)) for key, row in zip(keys, rows, strict=True)):
+            self._reader.data_lost(emptied=False)
 
     def begin(self, *, emptied: bool) -> None:
         book = self._book
@@ -67,7 +78,10 @@ class Recovery:
     def _worth_restoring(self, key: str, stored: Stored | None) -> Record | None:
         if known := self._book.records.get(key):
             return known.record
-        # A task that is gone may have been cancelled and pruned since, so only one that fell behind is put right.
+        return self._forgotten(key, stored)
+
+    def _forgotten(self, key: str, stored: Stored | None) -> Record | None:
+        """A task that is gone may have been cancelled and pruned since, so only one that fell behind is put right."""
         if stored and (recent := load_as(Record, self._recent.get(key, b""))) and is_behind(stored.record, recent):
             return recent
         return None
