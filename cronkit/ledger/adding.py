@@ -14,13 +14,15 @@ from cronkit.policy import decide
 from cronkit.policy.events import Replace
 from cronkit.policy.records import Plan, Record, Task
 from cronkit.policy.timing import first_tick
-from cronkit.stores import BATCH, Store, Write
+from cronkit.stores import BATCH, BATCH_BYTES, Store, Write
 
 LOOSE_ORIGINS = "origins"
 """Pointers of calls that met an existing task, by when. That task does not list them, so they go by age."""
 
 _MOST_ROWS_PER_TASK = 3
 _SWEPT_AT_ONCE = 16
+_TAG_BYTES = 1024
+"""Filing a task under a tag costs a store about as much as this much of a body."""
 
 
 class Draft(Struct, gc=False):
@@ -42,12 +44,18 @@ def add_tasks(store: Store, drafts: list[Draft]) -> list[str]:
     now = store_time(store)
     most = BATCH // _MOST_ROWS_PER_TASK if any(draft.key or draft.origin for draft in drafts) else BATCH
     ids: list[str] = []
-    for batch in batches(drafts, lambda draft: len(draft.args), most):
+    for batch in batches(drafts, _weight, most):
         for part in _with_distinct_keys(batch):
-            while (added := _try_to_add(store, part, now)) is None:
-                now = store_time(store)
-            ids += added
+            while part:
+                added = _try_to_add(store, part, now)
+                ids += added
+                if part := part[len(added) :]:
+                    now = store_time(store)
     return ids
+
+
+def _weight(draft: Draft) -> int:
+    return len(draft.args) + (sum(map(len, draft.tags.values())) * _TAG_BYTES if draft.tags else 0)
 
 
 def _with_distinct_keys(drafts: list[Draft]) -> Iterator[list[Draft]]:
@@ -70,13 +78,16 @@ def _pointer_keys(drafts: Iterable[Draft]) -> Iterator[str]:
             yield origin_key(draft.origin)
 
 
-def _try_to_add(store: Store, drafts: list[Draft], now: int) -> list[str] | None:
-    """None if another writer got there first, in which case nothing was stored."""
+def _try_to_add(store: Store, drafts: list[Draft], now: int) -> list[str]:
+    """The ids of as many of the first drafts as one swap can take. There are none if another writer got there first."""
     found = follow(store, _pointer_keys(drafts))
     ids: list[str] = []
     changes: list[Change] = []
     pointers: list[Write] = []
+    replaced_bytes = 0
     for draft, task_id in zip(drafts, new_ids(len(drafts), now), strict=True):
+        if replaced_bytes >= BATCH_BYTES:
+            break
         if draft.origin and (earlier := found.get(origin_key(draft.origin))):
             ids.append(id_in(earlier[0]))
             continue
@@ -88,6 +99,7 @@ def _try_to_add(store: Store, drafts: list[Draft], now: int) -> list[str] | None
             task_id, origin_labels = id_in(pointer), ((LOOSE_ORIGINS, now),)
             if decision := decide(owner.record, Replace(record, draft.keep), now):
                 changes.append(change(owner.row.key, owner.row, decision.record))
+                replaced_bytes += len(owner.row.body) + len(owner.row.labels) * _TAG_BYTES
         else:
             changes.append(change(TASK + task_id, None, record))
             if key:
@@ -98,7 +110,7 @@ def _try_to_add(store: Store, drafts: list[Draft], now: int) -> list[str] | None
                 _sweep_loose_origins(store, now)
         ids.append(task_id)
     writes = [item.write for item in changes] + pointers
-    return None if writes and store.swap(writes, notice=notice_of(changes), atomic=True)[1] else ids
+    return [] if writes and store.swap(writes, notice=notice_of(changes), atomic=True)[1] else ids
 
 
 def _record(draft: Draft, task_id: str, now: int) -> Record:

@@ -9,8 +9,10 @@ import pytest
 
 from cronkit import StoreUnavailable, UsageError
 from cronkit.ledger import adding
+from cronkit.ledger.layout import TASK, log_key
 from cronkit.ledger.notices import Notice
-from cronkit.ledger.rows import load_as
+from cronkit.ledger.rows import load_as, new_row
+from cronkit.stores import BATCH_BYTES, Write
 
 
 def test_a_task_reads_back_as_it_was_added(app):
@@ -44,6 +46,29 @@ def test_tasks_due_together_are_listed_in_the_order_they_were_added(app):
 
 def test_large_tasks_are_split_over_swaps(app):
     assert len(app.tasks.add_many([{"name": "a", "args": {"text": "x" * 250_000}}] * 20)) == app.tasks.count() == 20
+
+
+def test_no_swap_moves_much_data_or_many_labels(app, monkeypatch):
+    swap, sizes, labels = app.store.swap, [], []
+
+    def measured_swap(writes, **options):
+        rows = [row for write in writes for row in (write.old, write.new) if row]
+        sizes.append(sum(len(row.body) for row in rows))
+        labels.append(sum(len(row.labels) for row in rows))
+        return swap(writes, **options)
+
+    items = [{"name": "a", "key": str(n)} for n in range(20)]
+    ids = app.tasks.add_many(item | {"args": {"text": "x" * 250_000}} for item in items)
+    for task_id in ids:
+        app.store.swap([Write(key := log_key(TASK + task_id), None, new_row(key, b"x" * 250_000))])
+    monkeypatch.setattr(app.store, "swap", measured_swap)
+    assert app.tasks.add_many(items) == ids
+    assert [task.args for task in app.tasks.list()] == [{}] * 20
+    assert app.tasks.cancel(name="a") == app.tasks.prune() == 20
+    assert not any(app.store.read([log_key(TASK + task_id) for task_id in ids])[1])
+    app.tasks.add_many([{"name": "a", "tags": {"n": [*map(str, range(32))]}}] * 200)
+    assert max(sizes) < 1.2 * BATCH_BYTES
+    assert max(labels) < 2500
 
 
 def test_a_key_replaces_or_keeps(app):
