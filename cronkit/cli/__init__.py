@@ -1,5 +1,7 @@
 """The `cronkit` command. It is built on `App`'s public calls, and imports what is slow only where it is used."""
 
+import atexit
+import gc
 import io
 import sys
 from collections.abc import Sequence
@@ -34,6 +36,8 @@ def _before_any_command(
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit code."""
+    if argv is None:
+        atexit.register(gc.freeze)  # Collecting every imported module on the way out takes an eighth of a command.
     args = list(sys.argv[1:] if argv is None else argv)
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -75,3 +75,8 @@ def test_status_is_light_and_survives_an_ascii_terminal(installed, world):
     finished = installed("status", PYTHONIOENCODING="ascii", PYTHONPROFILEIMPORTTIME="1")
     assert "caf\\xe9" in finished.stdout
     assert "pendulum" not in finished.stderr
+
+
+def test_a_command_leaves_everything_in_the_sqlite_file(sqlite_url, tmp_path):
+    subprocess.run([sys.executable, "-m", "cronkit", "tasks", "add", "remind", "--url", sqlite_url], check=True)
+    assert [path.name for path in tmp_path.glob("cronkit.db*")] == ["cronkit.db"]

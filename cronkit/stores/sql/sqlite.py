@@ -1,5 +1,6 @@
 """What a SQLite file and memory:// share: one connection, which threads take in turn."""
 
+import atexit
 import os
 import sqlite3
 import threading
@@ -128,6 +129,14 @@ def _delete(columns: tuple[Column[Any], ...]) -> str:
 _databases: WeakSet[Sqlite] = WeakSet()
 _registering = threading.RLock()
 _held_over_fork = ExitStack()
+
+
+@atexit.register
+def _close_all() -> None:
+    """The last connection to close moves the write-ahead log into the file, which can then be copied alone."""
+    with _registering:
+        for database in _databases:
+            database.close()
 
 
 def _close_before_fork() -> None:
