@@ -7,7 +7,7 @@ import pytest
 def no_ambient_settings(monkeypatch):
     """A developer's own CRONKIT_URL must never receive a test's writes."""
     for name in list(os.environ):
-        if name.startswith("CRONKIT_"):
+        if name.startswith("CRONKIT_") and not name.startswith("CRONKIT_TEST_"):
             monkeypatch.delenv(name)
 
 

@@ -29,7 +29,8 @@ __all__ = [
 _REDIS = "cronkit.stores.redis:RedisStore"
 _SQL = "cronkit.stores.sql:SqlStore"
 _BUILT_IN = {
-    **dict.fromkeys(["redis", "rediss", "unix", "redis+sentinel", "redis+cluster"], _REDIS),
+    **dict.fromkeys(["redis", "rediss", "unix"], _REDIS),
+    **dict.fromkeys(["redis+sentinel", "rediss+sentinel", "redis+cluster", "rediss+cluster"], _REDIS),
     **dict.fromkeys(["sqlite", "postgresql", "postgres", "mysql", "mariadb", "memory"], _SQL),
 }
 

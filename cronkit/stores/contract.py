@@ -33,7 +33,10 @@ class Row(Struct, gc=False):
 
 
 class Write(Struct, gc=False):
-    """Replace `old` with `new`, provided that the stored version is still `old`'s. None means no row."""
+    """Replace `old` with `new`, provided that the stored version is still `old`'s. None means no row.
+
+    So `Write(key, None, None)` asserts that there is no such row, and is refused if there is one.
+    """
 
     key: str
     old: Row | None
@@ -48,12 +51,17 @@ class Stamp(Struct, gc=False):
     now: float
     """The store's own clock, in milliseconds since the Unix epoch."""
     created: int
-    """`now` at the namespace's first write; 0 while it holds nothing. A change means that data was lost."""
+    """`now` at the namespace's first write, and 0 before it.
+
+    It stays after the last row is deleted, so a change means that data was lost.
+    """
     revision: int
     """Rises with every swap that writes. A fall means that data was lost."""
 
 
 class Page(Struct, gc=False):
+    """It may be short, or even empty, with `next` set: only `next` says whether there is more."""
+
     stamp: Stamp
     rows: list[Row]
     next: Place | None
@@ -103,7 +111,10 @@ class Store(Protocol):
         limit: int = BATCH,
         reverse: bool = False,
     ) -> Page:
-        """Rows under a label in order of place, from `start` to the position `until`, both inclusive."""
+        """Rows under a label in order of place, from `start` to the position `until`, both inclusive.
+
+        With `reverse` the places fall, so `until` is the lower bound.
+        """
 
     def tally(self, prefix: str) -> dict[str, Tally]:
         """Every label in use that starts with `prefix`. The cost does not grow with the number of rows."""

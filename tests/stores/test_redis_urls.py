@@ -48,3 +48,9 @@ def test_a_malformed_url_is_refused_with_the_fix_and_no_password(url, fix):
         open_store(url, "app")
     assert fix in str(raised.value)
     assert "hunter2" not in str(raised.value)
+
+
+@pytest.mark.parametrize("url", ["rediss://a", "rediss+sentinel://a/main", "rediss+cluster://a"])
+def test_each_form_opens_with_tls(url):
+    assert open_store(url, "default").name == url
+    assert parse_url(url).login.tls
