@@ -115,7 +115,7 @@ def test_what_libraries_keep_for_later_holds_no_lock(fleet):
     fleet.write("""
         import functools, http.server, logging.handlers, multiprocessing, multiprocessing.pool, queue, threading
         from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
-        import httpx
+        import httpx2
 
         class Handler(http.server.BaseHTTPRequestHandler):
             protocol_version = "HTTP/1.1"
@@ -150,7 +150,7 @@ def test_what_libraries_keep_for_later_holds_no_lock(fleet):
                 process.join()
 
         async def async_client():
-            await lazily(httpx.AsyncClient, trust_env=False, verify=False).get(URL)
+            await lazily(httpx2.AsyncClient, trust_env=False, verify=False).get(URL)
 
         for name, fn in {
             "thread_pool": lambda: lazily(ThreadPoolExecutor).submit(int).result(),
@@ -164,7 +164,7 @@ def test_what_libraries_keep_for_later_holds_no_lock(fleet):
             "daemon": lambda: threading.Thread(target=lambda: time.sleep(600), daemon=True).start(),
             "abandoned_pool": abandoned_pool,
             "terminated": terminated,
-            "client": lambda: lazily(httpx.Client, trust_env=False, verify=False).get(URL),
+            "client": lambda: lazily(httpx2.Client, trust_env=False, verify=False).get(URL),
             "async_client": async_client,
         }.items():
             app.add_job(name, "@manual", fn)

@@ -120,6 +120,27 @@ def test_options_and_context(fleet):
     assert "aborted" in {one.status for one in fleet.attempts("replace")}
 
 
+def test_ticks_that_passed_while_nothing_ran(fleet):
+    fleet.write("""
+        def work(ctx):
+            mark("ran", ctx)
+
+        app.add_job("latest", "* * * * * *", work)
+        app.add_job("all", "* * * * * *", work, catch_up="all")
+        app.add_job("expiring", "* * * * * *", work, catch_up="all", expires="1.5s")
+    """)
+    runner = fleet.start()
+    fleet.wait_for(3, "ran")
+    assert runner.stop() == 0
+    stopped = time.time()
+    wait_until(lambda: time.time() > stopped + 3)
+    assert fleet.cli("run", "jobs", "--once").returncode == 0
+    ticks = {name: [one.tick for one in fleet.marks(name=name) if one.at > stopped] for name in ("latest", "all")}
+    assert len(ticks["latest"]) == 1
+    assert len(ticks["all"]) >= 3 and all(b - a == 1 for a, b in pairwise(ticks["all"]))
+    assert {job.name for job in fleet.app.status().jobs if job.missed} >= {"latest", "expiring"}
+
+
 def test_steering_acts_within_a_second(fleet):
     fleet.write("""
         @cron("long", "@manual", backoff=[0])
