@@ -15,7 +15,9 @@ from tests.chaos.faults import KINDS, deal
 from tests.chaos.marks import uptime
 from tests.chaos.rig import PATIENCE, Rig
 
+NAMES = {*JOBS, *RETRIED, *PACED}
 LOOK_AHEAD = 25
+"""A fault that has nowhere to strike yet waits, while those up to this far behind it go first."""
 
 
 @dataclass
@@ -101,6 +103,7 @@ class Campaign:
                     time.sleep(max(turn_ends - uptime(), 0))
                 for fault in faults:
                     fault.result()
+                self._wait(lambda: settings.sabotage or not judge.idle(rig.marks.attempts(), NAMES))
             finally:
                 rig.client.stop()
             client.result()
@@ -145,7 +148,7 @@ class Campaign:
             *judge.unaccounted_ticks(attempts, accounts),
             *judge.unfinished_tasks(attempts, tasks, rig.erasures),
             *judge.not_resumed(attempts, JOBS, ended),
-            *judge.too_little(attempts, {*JOBS, *RETRIED, *PACED}, result.faults.total(), began, ended),
+            *judge.too_little(attempts, NAMES, result.faults.total(), began, ended),
         ]
         returned = {attempt.subject for attempt in attempts if attempt.returned}
         erased = [task for task in tasks if judge.is_erased(task, rig.erasures) and task.subject not in returned]

@@ -47,7 +47,10 @@ class Client:
     def _add(self, number):
         name = ("paced", "one-off", "new-handler", "one-off")[number % 4] if number % 15 else "recurring"
         choose, label, options = self._random.choice, f"#{number}", {}
-        args = {"label": label, "seconds": choose([0.1, 0.3, 0.8] if name == "paced" else [0, 0.3, 1.2, 3])}
+        args = {
+            "label": label,
+            "seconds": choose([0, 0.1, 0.1, 0.1, 0.2, 2.5] if name == "paced" else [0, 0.3, 1.2, 3]),
+        }
         if name == "recurring":
             options = {"cron": f"@every {RECURRING_PERIOD}s"}
         elif name == "one-off":

@@ -135,11 +135,15 @@ def unfinished_tasks(attempts, tasks, erasures):
             yield Violation("task lost", f"{task.subject}, acknowledged at {task.acknowledged:.3f}, is {state}")
 
 
+def idle(attempts, names):
+    runs = Counter(attempt.name for attempt in attempts)
+    return sorted(name for name in names if runs[name] < 2)
+
+
 def too_little(attempts, names, faults, began, ended):
     """A fleet that does nothing breaks no other rule. The faults lasted from `began` to `ended`."""
-    runs = Counter(attempt.name for attempt in attempts)
-    if idle := sorted(name for name in names if runs[name] < 2):
-        yield Violation("too little ran", f"fewer than two runs of {', '.join(idle)}")
+    if unproven := idle(attempts, names):
+        yield Violation("too little ran", f"fewer than two runs of {', '.join(unproven)}")
     if (under_fire := sum(began <= attempt.started <= ended for attempt in attempts)) < faults:
         yield Violation("too little ran", f"{under_fire} runs started during {faults} faults")
 

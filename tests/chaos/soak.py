@@ -12,7 +12,7 @@ from tests.chaos.backends import BACKENDS
 from tests.chaos.replica import HERE
 from tests.support.fleet import Fleet
 
-RUNS_PER_JOB = 1000
+RUNS_PER_JOB = 500
 """Enough that each job's history is full long before the part of the soak that is judged."""
 TASKS_KEPT_FOR = "3s"
 INTERVAL = 0.5

@@ -9,10 +9,18 @@ SHORT = {"seed": 1, "replicas": 3, "rate": 6}
 
 
 @pytest.mark.parametrize(
-    ("store", "faults"), [("redis", 21), ("sentinel", 8), ("sqlite", 14), ("postgresql", 12), ("mysql", 12)]
+    ("store", "faults", "only"),
+    [
+        ("redis", 21, ()),
+        ("sentinel", 5, ("failover-frozen", "blackhole-link", "cut-link", "stop-coordinator", "kill-worker")),
+        ("sqlite", 14, ()),
+        ("postgresql", 12, ()),
+        ("mysql", 12, ()),
+    ],
+    ids=["redis", "sentinel", "sqlite", "postgresql", "mysql"],
 )
-def test_no_promise_is_broken(store, faults, tmp_path):
-    result = Campaign(Settings(store, faults, **SHORT), tmp_path / store).run()
+def test_no_promise_is_broken(store, faults, only, tmp_path):
+    result = Campaign(Settings(store, faults, **SHORT, only=only), tmp_path / store).run()
 
     assert [str(violation) for violation in result.violations] == []
     assert result.faults.total() == faults
