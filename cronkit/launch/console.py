@@ -2,14 +2,11 @@
 
 import logging
 import threading
-import time
 from collections import deque
 from contextlib import suppress
 from typing import Any
 
-import msgspec
-
-from cronkit.definitions.context import moment
+from cronkit.launch.lines import log_line, log_time
 from cronkit.runner.journal import level_of, timestamp, words
 from cronkit.runner.reports import Report
 from cronkit.text import printable
@@ -30,23 +27,19 @@ class Console(logging.Handler):
         threading.Thread(target=self._write, name="cronkit-log", daemon=True).start()
 
     def emit(self, record: logging.LogRecord) -> None:
-        self._put([self._line(_now(), record.levelname, printable(self.format(record), lines=True), {})])
+        message = printable(self.format(record), lines=True)
+        self._put([log_line(log_time(), record.levelname, message, {}, self._as_json)])
 
     def __call__(self, reports: list[Report]) -> None:
         if not reports:
             return
-        now, lines = _now(), []
+        now, lines = log_time(), []
         for report in reports:
             level, message = logging.getLevelName(level_of(report)), words(report)
             if report.traceback and not self._as_json:
                 message += "\n" + printable(report.traceback, lines=True)
-            lines.append(self._line(now, level, message, _fields(report) if self._as_json else {}))
+            lines.append(log_line(now, level, message, _fields(report) if self._as_json else {}, self._as_json))
         self._put(lines)
-
-    def _line(self, now: str, level: str, message: str, fields: dict[str, Any]) -> str:
-        if self._as_json:
-            return msgspec.json.encode({"time": now, "level": level.lower(), "message": message, **fields}).decode()
-        return f"{now} {level:<7} " + message.replace("\n", "\n    ")
 
     def _put(self, lines: list[str]) -> None:
         with self._changed:
@@ -55,7 +48,7 @@ class Console(logging.Handler):
                 return
             if self._dropped:
                 note = f"{self._dropped:,} lines were dropped, because nothing was reading this log."
-                lines, self._dropped = [self._line(_now(), "WARNING", note, {}), *lines], 0
+                lines, self._dropped = [log_line(log_time(), "WARNING", note, {}, self._as_json), *lines], 0
             chunk = ("\n".join(lines) + "\n").encode()
             self._chunks.append(chunk)
             self._waiting_bytes += len(chunk)
@@ -75,10 +68,6 @@ class Console(logging.Handler):
     def flush(self) -> None:
         with self._changed:
             self._changed.wait_for(lambda: not self._waiting_bytes, timeout=0.3)
-
-
-def _now() -> str:
-    return moment(int(time.time() * 1000)).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def _fields(report: Report) -> dict[str, Any]:

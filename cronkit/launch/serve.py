@@ -14,6 +14,7 @@ from cronkit.durations import SECOND
 from cronkit.errors import StoreVersionError, UsageError
 from cronkit.launch.banner import announce
 from cronkit.launch.console import Console
+from cronkit.launch.lines import LOG_FORMAT
 from cronkit.launch.options import FIRST_WORKER, FORCED_NAMESPACE, FORCED_URL, LAUNCH_TOKEN, RunOptions
 from cronkit.runner.clock import NEVER, uptime
 from cronkit.runner.coordinator import Coordinator
@@ -58,7 +59,7 @@ class _Server:
         self._inbox, self._board = Inbox(), Switchboard()
         self._lifecycle: Lifecycle | None = None
         self._signals = 0
-        self._env = {FIRST_WORKER: "1", LAUNCH_TOKEN: os.urandom(16).hex()}
+        self._env = {FIRST_WORKER: "1", LAUNCH_TOKEN: os.urandom(16).hex(), LOG_FORMAT: options.log_format}
         # The plain variables as well, so that an app which uses the store on import follows the flags.
         if options.url is not None:
             self._env |= dict.fromkeys([FORCED_URL, "CRONKIT_URL"], resolve_url(options.url))
