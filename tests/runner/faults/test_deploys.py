@@ -88,8 +88,7 @@ def test_a_loss_of_data_in_mid_deploy_does_not_bring_the_old_schedule_back(fleet
     assert fleet.record("job:shared").changes <= changes + 2, "a restore by each, and no change of plan"
 
 
-def test_two_weeks_of_downtime(any_fleet):
-    fleet = any_fleet
+def test_two_weeks_of_downtime(fleet):
     fleet.write("""
         for name in ("minutely", "paused", "forgotten", "dropped", "foreign"):
             if name in os.environ["JOBS"]:

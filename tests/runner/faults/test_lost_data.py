@@ -176,8 +176,8 @@ def test_a_store_of_a_newer_format_is_refused_and_left_untouched(fleet, redis_se
             return {key: client.dump(key) for key in client.scan_iter()}
 
     fleet.write("ticker()")
-    running = fleet.start()
-    fleet.next_start()
+    running = fleet.start("--grace", "1s")
+    fleet.wait_for_result("tick")
     redis_server.call("HSET", ROWS, "\0format", 2)
     before = dump()
     running.wait_for_log(STORE_DOWN)
