@@ -94,23 +94,22 @@ def test_code_that_ignores_its_abort_keeps_its_lock_even_after_stop(sqlite_url, 
     release, starts = threading.Event(), []
     host, other = App(sqlite_url), App(sqlite_url)
 
-    def stubborn():
-        starts.append(release.is_set())
+    def stubborn(ctx):
+        starts.append(ctx.signal)
         release.wait(60)
 
     for app in (host, other):
-        app.add_job("job", OFTEN, stubborn, timeout="100ms", lease=4)
+        app.add_job("job", OFTEN, stubborn, timeout="500ms", lease=6)
     host.start()
-    wait_until(lambda: starts)
+    wait_until(lambda: starts and starts[0].aborted)
     with other.running():
         try:
             host.stop(grace=0)
             assert "It keeps its lock until it returns" in caplog.text
-            assert other.status().jobs[0].state == "running"
+            assert (other.status().jobs[0].state, len(starts)) == ("running", 1)
         finally:
             release.set()
-        assert wait_for_attempts(other, "job", 2)[1].status == "ok"
-    assert starts[:2] == [False, True]
+        assert [entry.status for entry in wait_for_attempts(other, "job", 2)[:2]] == ["timed_out", "ok"]
 
 
 def test_a_job_that_exits_or_stops_the_loop_harms_nothing(app):

@@ -1,5 +1,6 @@
 import asyncio
 import os
+import runpy
 import subprocess
 import sys
 import time
@@ -157,6 +158,12 @@ def test_the_start_may_be_text(app, start):
 def test_a_bad_start_is_refused(app, start):
     with pytest.raises(UsageError, match="start is"), simulate(app, start=start):
         pass
+
+
+def test_the_manuals_example(request, tmp_path):
+    page = (request.config.rootpath / "docs/testing.md").read_text()
+    (tmp_path / "example.py").write_text(page.split("```python\n")[1].split("```")[0])
+    runpy.run_path(str(tmp_path / "example.py"))["test_a_failed_report_is_retried"]()
 
 
 def test_it_is_imported_on_first_use():
