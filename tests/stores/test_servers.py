@@ -266,3 +266,17 @@ def test_settings_that_risk_acknowledged_writes_are_reported(server, store):
         assert setting in wait_until(store.warnings)[0]
     finally:
         configure(safe)
+
+
+@on("mysql")
+def test_moving_one_row_does_not_read_the_whole_index(mysql_server, mysql_url, client):
+    def rows_read():
+        return sum(int(count) for _, count in mysql_server.execute("SHOW GLOBAL STATUS LIKE 'Handler_read%'"))
+
+    store = client(mysql_url)
+    rows = [stores.Row(str(number), b"version1", b"", (("due", number),)) for number in range(500)]
+    store.swap([Write(one.key, None, one) for one in rows])
+    before = rows_read()
+    assert not store.swap([Write("0", rows[0], stores.Row("0", b"version2", b"", (("due", 900),)))])[1]
+    assert rows_read() - before < 100
+    assert store.tally("due") == {"due": Tally(500, 1)}

@@ -90,7 +90,8 @@ class MySql(Server):
         connection.execute(_upsert(table), [dict(zip(names, row, strict=True)) for row in values])
 
     def remove(self, connection: Connection, columns: tuple[Column[Any], ...], values: Values) -> None:
-        connection.execute(_delete(columns), {"keys": values})
+        # MariaDB reads the whole table to delete `(a, b) IN ((x, y))`, but uses the key for a list of two or more.
+        connection.execute(_delete(columns), {"keys": [*values, values[0]]})
 
     def create_tables(self) -> None:
         with self.transaction("write") as transaction:
