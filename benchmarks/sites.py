@@ -5,10 +5,11 @@ import os
 import sys
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 from benchmarks.subjects.on_any_store import build
 from benchmarks.trial import Subject, Trial
+from cronkit import App
 from tests.api.world import World
 from tests.support.databases import MariadbServer, PostgresqlServer
 from tests.support.redis import RedisServer
@@ -58,6 +59,17 @@ def milliseconds(action):
     return (time.perf_counter() - began) * 1000
 
 
+def fill(url, count):
+    """Reminders that are not due for a month, ten to a user."""
+    app = App(url)
+    with closing(app.store):
+        for first in range(0, count, _CHUNK):
+            app.tasks.add_many(
+                {"name": "later", "args": {"text": "hi"}, "delay": 30 * 86400, "tags": {"user": f"U{number // 10}"}}
+                for number in range(first, min(first + _CHUNK, count))
+            )
+
+
 class TrialOn(Trial):
     """A trial whose runners use the store at `url`."""
 
@@ -77,14 +89,6 @@ class Site:
         self.app.store.close()
         self.jobs, self.app = jobs, build(self.url, jobs)
         self.app.run_due()
-
-    def fill(self, count):
-        """Reminders that are not due for a month, ten to a user."""
-        for first in range(0, count, _CHUNK):
-            self.app.tasks.add_many(
-                {"name": "later", "args": {"text": "hi"}, "delay": 30 * 86400, "tags": {"user": f"U{number // 10}"}}
-                for number in range(first, min(first + _CHUNK, count))
-            )
 
     def age(self, runs):
         """Give a job a history and a log, and let a runner appear to be live."""

@@ -5,13 +5,16 @@ import logging
 import sys
 import tempfile
 from collections import defaultdict
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
+from functools import partial
+from multiprocessing import get_context
 
 import pytest
 
 from benchmarks import backlog, interfaces
 from benchmarks.figures import number
-from benchmarks.sites import FEW_JOBS, FEW_PENDING, STORES, Site, milliseconds
+from benchmarks.sites import FEW_JOBS, FEW_PENDING, STORES, Site, fill, milliseconds
 from cronkit.stores import HISTORY
 
 _MOST_TRIES = 7
@@ -38,12 +41,11 @@ def _timed(heading, sites, entries):
 
 
 def _backlog(small, large, options):
-    large.fill(options.pending)
     heading = f"With none, and with {options.pending:,} tasks pending"
     both = [list(backlog.runner(site, options.burst)) for site in (small, large)]
     for (name, few, unit), (_, many, _) in zip(*both, strict=True):
         yield heading, name, unit, [few, many]
-    small.fill(FEW_PENDING)
+    fill(small.url, FEW_PENDING)
     heading = f"With {FEW_PENDING:,}, and with {options.pending:,} tasks pending"
     yield from _timed(heading, (small, large), backlog.CALLS.items())
 
@@ -73,7 +75,7 @@ def _measure(store, server, urls, options):
         backlog.longest_command(server)
     yield from _backlog(small, large, options)
     if store == "Redis":
-        yield blocking, "filling the store, and running tasks", "ms", [backlog.longest_command(server)]
+        yield blocking, "adding, running and pruning tasks", "ms", [backlog.longest_command(server)]
         for step in backlog.largest_input(large):
             yield blocking, step, "ms", [backlog.longest_command(server)]
     yield from _interfaces(small, large, options)
@@ -89,15 +91,19 @@ def _cell(values):
 def report(options):
     """Markdown. Each large store is built once, so this takes no notice of `--repeat`."""
     logging.getLogger("cronkit").setLevel(logging.ERROR)  # Every run would warn that Redis keeps no file.
-    tables, notes = defaultdict(lambda: defaultdict(dict)), []
-    for store in (store for store in STORES if options.only in store):
-        try:
-            with STORES[store]() as (server, urls):
-                for heading, name, unit, values in _measure(store, server, urls, options):
-                    tables[heading][f"{name} ({unit})"][store] = cell = _cell(values)
-                    print(f"{store}: {name}: {cell} {unit}", file=sys.stderr)
-        except pytest.skip.Exception as missing:
-            notes.append(f"{store} is left out: {missing}.")
+    tables, stores, notes = defaultdict(lambda: defaultdict(dict)), {}, []
+    with ExitStack() as stack:
+        for store in (store for store in STORES if options.only in store):
+            try:
+                stores[store] = stack.enter_context(STORES[store]())
+            except pytest.skip.Exception as missing:
+                notes.append(f"{store} is left out: {missing}.")
+        with ProcessPoolExecutor(len(STORES), get_context("fork")) as pool:
+            list(pool.map(partial(fill, count=options.pending), [large for _, (_, large) in stores.values()]))
+        for store, (server, urls) in stores.items():
+            for heading, name, unit, values in _measure(store, server, urls, options):
+                tables[heading][f"{name} ({unit})"][store] = cell = _cell(values)
+                print(f"{store}: {name}: {cell} {unit}", file=sys.stderr)
     return "\n\n".join([*(_table(heading, rows) for heading, rows in tables.items()), *notes])
 
 
