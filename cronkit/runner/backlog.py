@@ -74,10 +74,14 @@ class Backlog:
                 tally = tallies.get(status_label(shelf, name))
                 queue.heads[shelf] = tally.first if tally else NEVER
 
-    def hold(self, now: int) -> None:
-        """Take nothing for one lease, as the store may have forgotten who is running what."""
+    def hold(self, now: int, *, emptied: bool) -> None:
+        """Take nothing for one lease, as the store may have forgotten who is running what.
+
+        In an emptied store every task is new, so only a paced one could clash with another.
+        """
         for queue in self.queues.values():
-            queue.held_until = now + (queue.duty.lease or default_lease(Plan()))
+            if queue.duty.pace or not emptied:
+                queue.held_until = now + (queue.duty.lease or default_lease(Plan()))
 
     def claim(self, now: int, due_by: int, room: int, blocked: Counter[str]) -> bool:
         """Work on the first queue that has tasks due and room for them. Returns whether there was one."""

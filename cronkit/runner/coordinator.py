@@ -122,7 +122,7 @@ class Coordinator(Keeper):
             busy = False
         if book.stale and not (busy and self._is_rushing(now)):
             book.refresh()
-            return True
+            busy = True
         if self._is_rushing(now):
             return busy
         if self.backlog.is_stale:

@@ -126,8 +126,7 @@ class Keeper:
         self._deploys.wait_for_others(self.clock.now())
         self.presence.renew_in_full()
         self.backlog.is_stale = True
-        if not emptied:
-            self.backlog.hold(self.clock.now())
+        self.backlog.hold(self.clock.now(), emptied=emptied)
 
     # What the book reports.
 

@@ -134,8 +134,9 @@ class Lifecycle:
             log.error("The results of %d attempts could not be stored. They will be recorded as lost.", unsaved)
 
     def _has_loose_ends(self) -> bool:
-        coordinator = self.coordinator
-        return bool(coordinator.book.unsaved or coordinator.relay.waiting) or coordinator.scribe.save_at != NEVER
+        coordinator, book = self.coordinator, self.coordinator.book
+        may_hold_a_lock = any(step.decision.started for step in book.in_doubt.values())
+        return bool(book.unsaved or coordinator.relay.waiting or may_hold_a_lock) or coordinator.scribe.save_at != NEVER
 
     def _sign_off(self) -> None:
         if self.coordinator.link.up:

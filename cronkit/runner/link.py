@@ -69,7 +69,7 @@ class Link:
         self._observe(stamp, sent, uptime())
         return rows
 
-    def scan(self, label: str, start: Place | None, until: int, limit: int) -> Page:
+    def scan(self, label: str, start: Place | None, until: int | None, limit: int) -> Page:
         sent = uptime()
         page = self.store.scan(label, start=start, until=until, limit=limit)
         self._observe(page.stamp, sent, uptime())

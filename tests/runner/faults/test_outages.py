@@ -120,7 +120,6 @@ def test_shutdown_keeps_its_time_with_the_store_blackholed(fleet, proxy):
     wait_until(lambda: not any(one.is_running() and one.status() != "zombie" for one in family), 2)
 
 
-@pytest.mark.xfail(reason="A shutdown does not yet wait for claims that are in doubt", strict=True)
 def test_a_claim_whose_reply_was_lost_is_handed_back_even_during_a_shutdown(fleet, proxy):
     fleet.write("app.add_job('nightly', '0 2 * * *', work)")
     runner = fleet.start("--url", proxy.url)

@@ -87,3 +87,21 @@ def test_a_runner_sleeps_while_work_is_paused_paced_blocked_or_draining(fleet):
     assert_asleep(roomy, full)
     assert fleet.marks("start") == starts
     assert [len(fleet.marks("start", name=name)) for name in ("busy", "limited", "waiting")] == [1, 1, 1]
+
+
+def test_a_paced_task_that_outlives_a_flush_still_has_the_queue_to_itself(fleet, redis_server):
+    fleet.write("""
+        @app.task("visit", pace=(0, 0), lease=3)
+        def visit(ctx, seconds):
+            mark("start", ctx)
+            time.sleep(seconds)
+            mark("end", ctx)
+    """)
+    fleet.start(), fleet.start()
+    fleet.wait_for_runners(2)
+    fleet.app.tasks.add("visit", args={"seconds": 5})
+    fleet.wait_for(1, "start")
+    redis_server.call("FLUSHALL")
+    fleet.app.tasks.add("visit", args={"seconds": 0})
+    fleet.wait_for(2, "end")
+    assert [mark.what for mark in fleet.marks()] == ["start", "end", "start", "end"]
