@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
-from functools import wraps
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial, wraps
 from itertools import islice
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
@@ -13,6 +14,7 @@ from cronkit.stores import BATCH
 if TYPE_CHECKING:
     from cronkit.api.app import App
     from cronkit.api.tasks import Tasks
+    from cronkit.runner.summary import Summary
 
 Args = ParamSpec("Args")
 Result = TypeVar("Result")
@@ -67,8 +69,15 @@ class AsyncApp:
         self.abort = _twin(app.abort)
         self.pause = _twin(app.pause)
         self.resume = _twin(app.resume)
-        self.run_due = _twin(app.run_due)
         self.last_sync = _twin(app.last_sync)
         self.stop = _twin(app.stop)
-        self.run_due = _twin(app.run_due)
-        self.last_sync = _twin(app.last_sync)
+        self._run_due = app.run_due
+
+    async def run_due(self, *, concurrency: int = 1000) -> Summary:
+        """Async jobs run on the caller's loop."""
+        loop = asyncio.get_running_loop()
+        # Not the default executor: enough callers would fill it, and wait for jobs that need it too.
+        thread = ThreadPoolExecutor(1)
+        summary = loop.run_in_executor(thread, partial(self._run_due, concurrency=concurrency, loop=loop))
+        thread.shutdown(wait=False)
+        return await summary

@@ -166,7 +166,8 @@ class EmbeddedRunner:
     def _spawn_isolated(self) -> Worker:
         code = self._pickle([definition for definition in self._app.registry.definitions() if definition.isolate])
         worker = ProcessWorker([], {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}, self._inbox, self._board)
-        worker.send([Adopt(*self._app.address(), _main_script() if b"__main__" in code else None, code)])
+        script = _main_script() if b"__main__" in code else None
+        worker.send([Adopt(*self._app.address(), script, sys.modules["__main__"].__package__, code)])
         return worker
 
 

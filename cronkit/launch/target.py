@@ -33,10 +33,7 @@ def load_app(target: str, warn: Callable[[str], object] = log.warning) -> App:
     if "" not in sys.path and os.getcwd() not in sys.path:
         sys.path.insert(0, os.getcwd())
     with importing(source):
-        if os.environ.get("DJANGO_SETTINGS_MODULE"):
-            from cronkit.contrib.django import set_up
-
-            set_up()
+        set_up_django()
         module = _import_file(Path(source)) if source.endswith(".py") else _import_module(source)
     app = getattr(module, attribute, None)
     if not isinstance(app, App):
@@ -57,6 +54,13 @@ def load_app(target: str, warn: Callable[[str], object] = log.warning) -> App:
 
         manage_connections(app)
     return app
+
+
+def set_up_django() -> None:
+    if os.environ.get("DJANGO_SETTINGS_MODULE"):
+        from cronkit.contrib.django import set_up
+
+        set_up()
 
 
 def split_target(target: str) -> tuple[str, str]:

@@ -25,7 +25,7 @@ from cronkit.api.connection import Connection
 from cronkit.errors import UsageError
 from cronkit.launch.lines import LOG_FORMAT, show_job_logs
 from cronkit.launch.options import FIRST_WORKER, FORCED_NAMESPACE, FORCED_URL, LAUNCH_TOKEN
-from cronkit.launch.target import app_name, importing, load_app
+from cronkit.launch.target import app_name, importing, load_app, set_up_django
 from cronkit.runner.channel import frame, frames
 from cronkit.runner.messages import Adopt, FromWorker, Refusal, ToWorker, Warn, manifest_of
 from cronkit.runner.worker import tracking
@@ -113,11 +113,12 @@ def _adopt(message: ToWorker) -> App:
     assert isinstance(message, Adopt)
     if message.script:
         script = sys.modules["__mp_main__"] = ModuleType("__mp_main__")
-        script.__file__ = message.script
+        script.__file__, script.__package__ = message.script, message.package
         with suppress(_ScriptStartsItsRunner), importing(message.script, _leave_script):
             exec(compile(Path(message.script).read_bytes(), message.script, "exec"), vars(script))
         sys.modules["__main__"] = script
     with importing("The isolated job"):
+        set_up_django()
         definitions, arounds = pickle.loads(message.code)
     app = App(message.url, message.namespace)
     for is_handler, definition in definitions:

@@ -40,7 +40,7 @@ class HostWorker(Worker):
     def wait_for_hooks(self) -> None:
         """Until the events sent so far have been heard."""
         heard = threading.Event()
-        self.executor._hooks.then(heard.set)
+        self.executor.hooks.then(heard.set)
         heard.wait()
 
     def _post(self, messages: list[FromWorker]) -> None:

@@ -3,11 +3,12 @@
 import logging
 from collections.abc import Container, Iterator, Sized
 from contextlib import suppress
+from functools import cache
 
-from cronkit.durations import DAY, HOUR, MINUTE
+from cronkit.durations import HOUR, MINUTE
 from cronkit.errors import DamagedRecord
 from cronkit.ledger.access import apply, scan_all
-from cronkit.ledger.layout import DONE, DROPPED, JOB, JOBS, log_key
+from cronkit.ledger.layout import DONE, DROPPED, JOB, JOBS, KEPT_FOR, log_key
 from cronkit.ledger.pruning import prune_page
 from cronkit.ledger.roster import declared_jobs, declared_key, read_runners, runner_key
 from cronkit.ledger.rows import batches, load
@@ -18,8 +19,6 @@ from cronkit.stores import Row, Store, Write
 
 log = logging.getLogger("cronkit")
 
-KEPT_FOR = 7 * DAY
-"""Finished tasks, and jobs that a deploy dropped."""
 _SILENT_RUNNERS_KEPT_FOR = 10 * MINUTE
 
 
@@ -56,7 +55,7 @@ class Chores:
 
     def _warn(self) -> Iterator[None]:
         for warning in self._store.warnings():
-            log.warning("%s", warning)
+            _warn_once(warning)
         self._warned = True
         yield
 
@@ -72,6 +71,12 @@ class Chores:
                     log.info("%r is no longer declared. Its record is kept for a week.", key.removeprefix(JOB))
                 yield
         self._markings_done = number
+
+
+@cache
+def _warn_once(warning: str) -> None:
+    """A process may call `run_due` every minute."""
+    log.warning("%s", warning)
 
 
 def _tidy(store: Store, now: int) -> Iterator[None]:

@@ -64,6 +64,11 @@ class Keeper:
     def _publish_duties(self) -> None:
         self.presence.declare([job.duty.name for job in self.timetable.jobs.values()], list(self.backlog.queues))
 
+    def look_again(self) -> None:
+        """Read what is due afresh, without waiting for notices."""
+        self._reread([*self.supervisor.attempts, *self.timetable.jobs])
+        self.presence.beat_is_due = self.backlog.is_stale = True
+
     def _keep_records(self) -> bool:
         """Do one piece of the work that comes before any claim. Returns whether there was any."""
         if self.book.restoring:
@@ -103,12 +108,12 @@ class Keeper:
             raise error
 
     def catch_up(self) -> None:
-        self._reread([*self.supervisor.attempts, *self.timetable.jobs])
+        self.look_again()
         self.book.refresh_doubts()
         self.leases.renew_all_now()
         self._deploys.wait_for_others(self.clock.now())
         self.presence.renew_in_full()
-        self.backlog.is_stale = self._recovery.is_suspicious = True
+        self._recovery.is_suspicious = True
 
     def noticed(self, notice: Notice) -> None:
         self._reread([key for key in notice.keys if key in self.timetable.jobs or key in self.book.records])

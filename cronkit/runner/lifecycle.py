@@ -55,8 +55,7 @@ class Lifecycle:
         """Run what is due now, and return the time of the next thing. It may be called again before `close`."""
         coordinator, link = self.coordinator, self.coordinator.link
         coordinator.cutoff = -1
-        if link.up:
-            coordinator.catch_up()
+        coordinator.look_again()
         self._turn_until(lambda: coordinator.is_idle)
         if self.abort_at != NEVER:
             return None
@@ -95,6 +94,8 @@ class Lifecycle:
         coordinator.pool.expect(Counter())
         try:
             self._drain()
+            # Embedded code may have outlasted the stop, and its result is still wanted.
+            self.abort_at = max(self.abort_at, uptime() - TIME_TO_STOP)
             self._save_results()
             self._sign_off()
             self._dismiss_workers()

@@ -124,6 +124,8 @@ class Adopt(Message):
     namespace: str
     script: str | None
     """The host's main script, if the code is there."""
+    package: str | None
+    """The script's, under `python -m`."""
     code: bytes
     """Pickled definitions and `around` functions."""
 

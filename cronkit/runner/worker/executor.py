@@ -61,7 +61,7 @@ class Executor:
         self._outbox, self._closed = Outbox(send), closed
         self.send = self._outbox.put
         self._executions: dict[str, Execution] = {}
-        self._hooks = Hooks(registry.hooks, loop, self.threads, lambda text: self.send(Warn(text)))
+        self.hooks = Hooks(registry.hooks, loop, self.threads, lambda text: self.send(Warn(text)))
         self._quitting = loop.create_future()
         self._loop_asked_at: float | None = None
         """When the loop was given a call that it has yet to make."""
@@ -69,11 +69,12 @@ class Executor:
         self.arounds = registry.arounds
         tracking.install()
         tee_streams()
-        self._undo = [tracking.track_tasks(loop)]
+        tracking.track_tasks(loop)
+        self._undo: list[Callable[[], None]] = []
         self.watch_signals(registry.jobs.values())
         self.threads.warm()
-        self._hooks.fire(Event("startup"))
-        self._hooks.then(lambda: self.send(Ready()))
+        self.hooks.fire(Event("startup"))
+        self.hooks.then(lambda: self.send(Ready()))
 
     def run_loop(self) -> None:
         """Run a loop that is the worker's own, until `Quit`. A job that stops it, or exits from a task, does not."""
@@ -141,15 +142,15 @@ class Executor:
             case Stop() if execution := self._executions.get(message.key):
                 execution.stop(message.reason)
             case Notify():
-                self._hooks.fire(event_of(message, self.namespace))
+                self.hooks.fire(event_of(message, self.namespace))
                 if message.event == "failure":
-                    self._hooks.then(partial(self.send, Heard()))
+                    self.hooks.then(partial(self.send, Heard()))
             case CheckIn():
                 self._check_in()
             case Quit():
-                self._hooks.then(self._hooks.wait_for_slow_calls)
-                self._hooks.fire(Event("shutdown"))
-                self._hooks.then(self._close)
+                self.hooks.then(self.hooks.wait_for_slow_calls)
+                self.hooks.fire(Event("shutdown"))
+                self.hooks.then(self._close)
 
     def _check_in(self) -> None:
         executions = self._executions.copy().values()
@@ -170,7 +171,7 @@ class Executor:
     def _close(self) -> None:
         for undo in self._undo:
             undo()
-        self._hooks.close()
+        self.hooks.close()
         self.threads.close()
         self._outbox.close()
         with suppress(RuntimeError):

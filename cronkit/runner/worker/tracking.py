@@ -175,9 +175,11 @@ def _spawn(execution: "Execution", spawn: Tracker, /, *args: Any, **kwargs: Any)
     return pid
 
 
-def track_tasks(loop: asyncio.AbstractEventLoop) -> Callable[[], None]:
-    """Returns a function that undoes this."""
+def track_tasks(loop: asyncio.AbstractEventLoop) -> None:
+    """Once and for good, as several runners may share a loop and end in any order."""
     previous = loop.get_task_factory()
+    if getattr(previous, "__module__", None) == __name__:
+        return
 
     def create_task(loop: asyncio.AbstractEventLoop, coro: Any, **options: Any) -> asyncio.Future[Any]:
         task = previous(loop, coro, **options) if previous else asyncio.Task(coro, loop=loop, **options)
@@ -186,12 +188,7 @@ def track_tasks(loop: asyncio.AbstractEventLoop) -> Callable[[], None]:
             execution.leftovers.add_future(task)
         return task
 
-    def undo() -> None:
-        if loop.get_task_factory() is create_task:
-            loop.set_task_factory(previous)
-
     loop.set_task_factory(create_task)
-    return undo
 
 
 def _is_users(execution: "Execution", code: Any) -> bool:
