@@ -22,6 +22,8 @@ def _wait_for(app, name, count):
 def runner(site, count):
     """The name, value and unit of each figure for one runner, beside whatever is pending."""
     tasks, ids = site.app.tasks, []
+    site.ten_to_prune()  # The first write creates the tables.
+    tasks.prune()
     took = milliseconds(lambda: ids.extend(tasks.add_many([{"name": "now", "args": {"text": "hi"}}] * count)))
     yield "`add_many`", count / took * 1000, "a second"
     with TrialOn(site.url, site.jobs, "ticking") as trial:

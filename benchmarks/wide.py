@@ -6,7 +6,7 @@ import sys
 import tempfile
 from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, redirect_stdout
 from functools import partial
 from multiprocessing import get_context
 
@@ -92,7 +92,7 @@ def report(options):
     """Markdown. Each large store is built once, so this takes no notice of `--repeat`."""
     logging.getLogger("cronkit").setLevel(logging.ERROR)  # Every run would warn that Redis keeps no file.
     tables, stores, notes = defaultdict(lambda: defaultdict(dict)), {}, []
-    with ExitStack() as stack:
+    with redirect_stdout(sys.stderr), ExitStack() as stack:  # What a job prints stays out of the tables.
         for store in (store for store in STORES if options.only in store):
             try:
                 stores[store] = stack.enter_context(STORES[store]())
