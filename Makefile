@@ -2,6 +2,7 @@
 
 PYTHON ?= python3
 VENV ?= .venv
+GROUP ?= dev
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/installed
 EXTRAS := import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["project"]["optional-dependencies"], sep=",")
@@ -24,9 +25,10 @@ demo: $(INSTALLED)
 chaos: $(INSTALLED) redis
 	$(BIN)/python -m tests.chaos $(ARGS)
 
-bench: $(INSTALLED) redis
-	$(BIN)/python -m pip install --quiet --group bench
-	$(BIN)/python -m benchmarks $(ARGS)
+# In an environment of its own: redis-py imports some of the test tools if it finds them, which slows every command.
+bench: redis
+	$(MAKE) VENV=$(VENV)-bench GROUP=bench $(VENV)-bench/installed
+	$(VENV)-bench/bin/python -m benchmarks $(ARGS)
 
 redis:
 	@command -v redis-server >/dev/null || bash .ci/install redis-server
@@ -36,5 +38,5 @@ $(INSTALLED): pyproject.toml
 	@test -x $(BIN)/pip || $(PYTHON) -c 'import ensurepip' 2>/dev/null || bash .ci/install python3-venv
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet "pip>=25.1"
-	$(BIN)/python -m pip install --quiet --editable ".[$$($(BIN)/python -c '$(EXTRAS)')]" --group dev
+	$(BIN)/python -m pip install --quiet --editable ".[$$($(BIN)/python -c '$(EXTRAS)')]" --group $(GROUP)
 	touch $@
