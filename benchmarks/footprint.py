@@ -52,7 +52,7 @@ def startup(chosen):
             yield Figure(work, f"import {module}", _milliseconds(sys.executable, "-c", f"import {module}"), "ms")
     with Trial(CRONKIT, jobs=1000, due=_hours_away()) as trial:
         store, began = App(trial.url).store, time.perf_counter()
-        trial.launch([_COMMAND, "run", "on_cronkit:app"])
+        trial.launch([_COMMAND, "run", "on_cronkit:app", "--url", trial.url])
         wait_until(lambda: sum(tally.count for tally in store.tally(JOBS).values()) == 1000)
         yield Figure(work, "cronkit run, until 1,000 jobs are stored", (time.perf_counter() - began) * 1000, "ms")
         yield Figure(work, "cronkit status of them", _milliseconds(_COMMAND, "status", "--url", trial.url), "ms")

@@ -20,8 +20,7 @@ for _ in range(workload.TASKS):
     task()
 if workload.DUE is None:
     Scheduler.periodic_task_seconds = 1
-consumer = huey.create_consumer(workers=1, periodic=workload.IS_FIRST)
 workload.ready()
 if workload.VARIANT != "idle":
     workload.sleep_until(workload.DUE or math.ceil(time.time()))
-consumer.run()
+huey.create_consumer(workers=1, periodic=workload.IS_FIRST).run()

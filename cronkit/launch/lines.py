@@ -22,7 +22,7 @@ def log_time() -> str:
 def log_line(now: str, level: str, message: str, fields: dict[str, Any], as_json: bool) -> str:
     if as_json:
         return msgspec.json.encode({"time": now, "level": level.lower(), "message": message, **fields}).decode()
-    return f"{now} {level:<7} " + message.replace("\n", "\n    ")
+    return f"{now} {level.ljust(7)} {message}".replace("\n", "\n    ")
 
 
 class _Formatter(logging.Formatter):

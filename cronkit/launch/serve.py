@@ -6,6 +6,7 @@ import logging
 import os
 import signal
 import time
+from contextlib import suppress
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
@@ -82,6 +83,9 @@ class _Server:
     def _load_app(self) -> Manifest | None:
         self._pool.add()
         del self._env[FIRST_WORKER]
+        if likely_url := self._env.get(FORCED_URL, os.environ.get("CRONKIT_URL")):
+            with suppress(UsageError):  # The app may name another store.
+                open_store(likely_url, "default")  # Its driver is slow to import, and the worker is busy importing too.
         while not self._signals:
             for message in (message for _, messages in self._board.early for message in messages):
                 if isinstance(message, Refusal):

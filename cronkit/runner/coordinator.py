@@ -23,7 +23,6 @@ log = logging.getLogger("cronkit")
 
 PULSE = 4 * SECOND
 _WORKERS_AHEAD = 30 * SECOND
-_REPORT_INTERVAL = 100
 _LONGEST_RUSH = 2 * SECOND
 _RUSH_PATIENCE = 50
 
@@ -78,8 +77,8 @@ class Coordinator(Keeper):
         else:
             self.link.probe()
         rushing = self._is_rushing(now)
-        if not rushing and (not busy or local - self.reports.flushed_at > _REPORT_INTERVAL):
-            self.reports.flush()
+        if not rushing:
+            self.reports.flush_if_due(local)
         if busy and not blocked:
             return 0
         if self.cutoff == NEVER:
@@ -96,8 +95,8 @@ class Coordinator(Keeper):
             times.append(self.link.quiet_until)
         if rushing:
             times.append(self._last_claim + _RUSH_PATIENCE)
-        elif self.link.up:
-            times.append(self.scribe.save_at)
+        else:
+            times += [self.reports.flush_at, self.scribe.save_at if self.link.up else NEVER]
         return min(times)
 
     def _pulse(self, local: float) -> None:

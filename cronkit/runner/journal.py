@@ -14,6 +14,7 @@ log = logging.getLogger("cronkit")
 
 _LEVELS = {"start": logging.INFO, "success": logging.INFO, "failure": logging.ERROR}
 _VERBS = {"aborted": "was aborted", "interrupted": "was interrupted", "lost": "was lost"}
+_took = lru_cache(maxsize=256)(format_ms)
 
 
 def level_of(report: Report) -> int:
@@ -38,7 +39,7 @@ def words(report: Report) -> str:
         ticks = "tick" if entry.count == 1 else f"{entry.count:,} ticks up to"
         reason = "overlap: the previous run is still going" if entry.error == "overlap" else entry.error
         return f"{subject} {entry.status} {ticks} {timestamp(entry.tick)} ({reason})"
-    took, which = format_ms(max(entry.finished - entry.started, 1)), _which(entry.tick, entry.attempt, entry.manual)
+    took, which = _took(max(entry.finished - entry.started, 1)), _which(entry.tick, entry.attempt, entry.manual)
     if entry.status == "ok":
         return f"{subject} ok in {took} ({which})"
     error = printable(entry.error or "").rstrip(".")
@@ -49,6 +50,7 @@ def words(report: Report) -> str:
     )
 
 
+@lru_cache(maxsize=256)
 def _which(tick: int, attempt: int, manual: bool) -> str:
     return f"{'triggered for' if manual else 'tick'} {timestamp(tick)}{f', attempt {attempt}' if attempt > 1 else ''}"
 

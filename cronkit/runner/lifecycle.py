@@ -63,6 +63,7 @@ class Lifecycle:
         self._turn_until(
             lambda: coordinator.is_idle and not coordinator.supervisor.attempts and self._next() > coordinator.cutoff
         )
+        coordinator.reports.flush()
         if link.up:
             coordinator.backlog.refresh()
         return None if (time := self._next()) == NEVER else int(time)

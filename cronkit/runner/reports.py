@@ -6,7 +6,10 @@ from msgspec import Struct
 
 from cronkit.definitions.hooks import EventName
 from cronkit.policy.records import Entry, Record
-from cronkit.runner.clock import uptime
+from cronkit.runner.clock import NEVER
+
+_GATHERING = 10
+"""Milliseconds, in which an attempt that has just been sent has the processors to itself."""
 
 
 class Report(Struct, gc=False):
@@ -37,11 +40,17 @@ class Reports:
     def __init__(self, observers: list[Observer]) -> None:
         self._observers = observers
         self.waiting: list[Report] = []
-        self.flushed_at = uptime()
+        self.flush_at = NEVER
         self.add = self.waiting.append
 
+    def flush_if_due(self, local: float) -> None:
+        if self.waiting:
+            self.flush_at = min(self.flush_at, local + _GATHERING)
+        if not self.waiting or local >= self.flush_at:
+            self.flush()
+
     def flush(self) -> None:
-        self.flushed_at = uptime()
+        self.flush_at = NEVER
         reports = self.waiting.copy()
         self.waiting.clear()
         for observer in self._observers:

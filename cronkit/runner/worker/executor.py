@@ -136,6 +136,8 @@ class Executor:
     def finished(self, done: Done) -> None:
         del self._executions[done.key]
         self.send(done)
+        if not self._executions:
+            self._outbox.hurry()
 
     def _obey(self, message: ToWorker) -> None:
         match message:
