@@ -8,11 +8,14 @@ INSTALLED := $(VENV)/installed
 EXTRAS := import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["project"]["optional-dependencies"], sep=",")
 
 export PATH := $(abspath $(BIN)):$(PATH)
+# The tests start hundreds of interpreters, and each would compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: test lint demo chaos bench redis
 
+# The tests mostly wait for ticks, so they use more processes than there are cores.
 test: $(INSTALLED) redis
-	$(BIN)/python -m pytest -n auto --dist loadgroup $(ARGS)
+	$(BIN)/python -m pytest -n 7 --dist loadgroup $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

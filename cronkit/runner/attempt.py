@@ -17,6 +17,7 @@ class Cause(NamedTuple):
     status: Outcome
     reason: str
     since: float
+    force_at: float
 
 
 class Attempt:

@@ -115,7 +115,7 @@ class Lifecycle:
         while supervisor.attempts:
             in_grace = uptime() < self.abort_at
             for attempt in () if in_grace else supervisor.attempts.values():
-                supervisor.stop(attempt, "interrupted", "the runner was shut down")
+                supervisor.stop(attempt, "interrupted", "the runner was shut down", self.abort_at)
             if coordinator.relay.reports_failures and uptime() >= self.abort_at + SECOND:
                 coordinator.pool.keep_one_free()  # After the kill, there would be no time to import a large app.
             coordinator.turn(self.abort_at if in_grace else NEVER)

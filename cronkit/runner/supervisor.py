@@ -55,11 +55,13 @@ class Supervisor:
                 attempt.timeout_at = now + duty.timeout
                 self.wake_at = min(self.wake_at, attempt.timeout_at)
 
-    def stop(self, attempt: Attempt, status: Outcome, reason: str) -> None:
+    def stop(self, attempt: Attempt, status: Outcome, reason: str, due: float = NEVER) -> None:
+        """`due` is when this should have happened, which a call to a failing store may have put off."""
         if attempt.cause is None:
-            attempt.cause = Cause(status, reason, uptime())
+            now = uptime()
+            attempt.cause = Cause(status, reason, now, min(now, due) + TIME_TO_STOP)
             attempt.worker.send([Stop(attempt.key, reason)])
-            self.wake_at = min(self.wake_at, attempt.cause.since + TIME_TO_STOP)
+            self.wake_at = min(self.wake_at, attempt.cause.force_at)
 
     def disown(self, attempt: Attempt) -> None:
         """The lock is gone, so the code gets no time to stop."""
@@ -80,8 +82,8 @@ class Supervisor:
                 self.stop(attempt, "lost", LEASE_ENDING)
             if attempt.cause is None:
                 self.wake_at = min(self.wake_at, attempt.timeout_at, attempt.deadline - attempt.margin)
-            elif now < attempt.cause.since + TIME_TO_STOP:
-                self.wake_at = min(self.wake_at, attempt.cause.since + TIME_TO_STOP)
+            elif now < attempt.cause.force_at:
+                self.wake_at = min(self.wake_at, attempt.cause.force_at)
             elif not attempt.stubborn and attempt.done is None:
                 self._found_stubborn(attempt)
         if self.attempts:

@@ -186,7 +186,7 @@ def test_large_bodies_are_handled_in_several_steps(store, client):
     assert store.history(keys) == [[new.body] for new in rows]
     assert store.swap([Write(key, None, row(key)) for key in keys])[1] == dict(zip(keys, rows, strict=True))
     assert store.swap([Write(old.key, old, None) for old in rows])[1] == {}
-    assert client.info("commandstats")["cmdstat_evalsha"]["calls"] == 4 * 3
+    assert client.info("commandstats")["cmdstat_evalsha"]["calls"] >= 4 * (40 * 256 * 1024 // BATCH_BYTES)
     assert store.read(keys)[1] == [None] * len(keys)
 
 

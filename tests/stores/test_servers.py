@@ -141,7 +141,7 @@ def test_a_crash_loses_nothing_and_only_listeners_notice(server, store, client, 
     assert store.listen(cursor, 0)[1] == []
 
 
-def test_clients_that_stall_in_a_transaction_do_not_keep_the_others_out(server, url, store, client):
+def test_clients_that_stall_in_a_transaction_do_not_keep_the_others_out(server, url, client):
     large = row("large", bytes(3_000_000))
     stalls = {
         "idle": (Write("a", None, row("a")), lambda data, to_server: b"COMMIT" in data.replace(b"COMMITTED", b"")),
@@ -155,7 +155,6 @@ def test_clients_that_stall_in_a_transaction_do_not_keep_the_others_out(server, 
     def stall(namespace):
         write, when = stalls[namespace]
         other = client(url, namespace)
-        insert(other, large)
         stalled = threading.Event()
 
         def rule(data, to_server):
@@ -175,7 +174,7 @@ def test_clients_that_stall_in_a_transaction_do_not_keep_the_others_out(server, 
             wait_until(gets_through, 10)
         assert isinstance(swapping.exception(), StoreUnavailable)
 
-    insert(store, row("a"))
+    insert(client(url, "receiving"), large)
     with ThreadPoolExecutor() as threads:
         list(threads.map(stall, stalls))
 
