@@ -8,7 +8,7 @@ from itertools import count
 import pytest
 
 from cronkit.errors import StoreUnavailable
-from cronkit.stores import BATCH, Tally, Write, open_store
+from cronkit.stores import BATCH, BATCH_BYTES, Tally, Write, open_store
 from cronkit.stores.redis import index
 from cronkit.stores.suite.base import assert_unavailable, get, insert, replace, row
 from tests.support import free_port, wait_until
