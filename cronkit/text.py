@@ -1,4 +1,7 @@
-"""Users' text, made safe to show."""
+"""Users' text, made safe to show or to paste into a shell."""
+
+import shlex
+from datetime import UTC, datetime
 
 
 def printable(text: str, *, lines: bool = False) -> str:
@@ -7,3 +10,23 @@ def printable(text: str, *, lines: bool = False) -> str:
         return text
     kept = "\n\t" if lines else ""
     return "".join(char if char.isprintable() or char in kept else ascii(char)[1:-1] for char in text)
+
+
+def exact(instant: datetime) -> str:
+    """Text that the command line reads back as the same instant."""
+    precision = "milliseconds" if instant.microsecond else "seconds"
+    return instant.astimezone(UTC).isoformat(timespec=precision).replace("+00:00", "Z")
+
+
+def command(verb: str, name: str, *options: str) -> str:
+    """A command about a job or a task that can be pasted into a shell."""
+    words = [*options, "--", name] if name.startswith("-") else [name, *options]
+    return f"cronkit {verb} {shlex.join(words)}"
+
+
+def rerun_job_command(name: str, tick: datetime) -> str:
+    return command("trigger", name, "--for", exact(tick))
+
+
+def retry_task_command(id: str) -> str:
+    return command("tasks retry", id)

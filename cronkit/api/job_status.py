@@ -15,14 +15,13 @@ OVERDUE_AFTER = MINUTE
 
 def job_status(record: Record, has_runner: bool, now: int) -> JobStatus:
     schedule = record.plan.schedule or "@manual"
-    retired = record.dropped is not None and not has_runner
     return JobStatus(
         name=record.name,
         schedule=schedule,
         tz=record.plan.tz,
         description=_in_words(schedule),
-        state=_state(record, has_runner),
-        next_run_at=None if retired else moment_or_none(next_run_time(record, now)),
+        state=state_of(record, has_runner),
+        next_run_at=None if _is_retired(record, has_runner) else moment_or_none(next_run_time(record, now)),
         last_success_at=moment_or_none(record.last_success),
         skipped=record.skipped,
         missed=record.missed,
@@ -32,8 +31,8 @@ def job_status(record: Record, has_runner: bool, now: int) -> JobStatus:
         paused=record.paused,
         has_runner=has_runner,
         dropped_at=moment_or_none(record.dropped),
-        overdue=not record.paused and not retired and _is_late(record, now),
-        failed=not retired and bool(record.last and record.last.ended_run_in_failure),
+        overdue=is_overdue(record, has_runner, now),
+        failed=is_failed(record, has_runner),
     )
 
 
@@ -45,7 +44,7 @@ def next_run_time(record: Record, now: int) -> int | None:
     return None if record.paused else wake_at(replace(record, run=None, triggers=()))
 
 
-def _state(record: Record, has_runner: bool) -> JobState:
+def state_of(record: Record, has_runner: bool) -> JobState:
     if record.holder and has_runner:
         return "running"
     if record.paused:
@@ -55,10 +54,20 @@ def _state(record: Record, has_runner: bool) -> JobState:
     return "retrying" if record.run else "idle"
 
 
-def _is_late(record: Record, now: int) -> bool:
+def is_failed(record: Record, has_runner: bool) -> bool:
+    return bool(record.last and record.last.ended_run_in_failure) and not _is_retired(record, has_runner)
+
+
+def is_overdue(record: Record, has_runner: bool, now: int) -> bool:
+    if record.paused or _is_retired(record, has_runner):
+        return False
     # A trigger does not keep the time it was made, and a tick that waited for a run was not late until that ended.
     due = wake_at(replace(record, triggers=()))
     return due is not None and now - max(due, record.last.finished if record.last else 0) > OVERDUE_AFTER
+
+
+def _is_retired(record: Record, has_runner: bool) -> bool:
+    return record.dropped is not None and not has_runner
 
 
 @lru_cache(maxsize=4096)

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from cronkit.api.checks import check_count
 from cronkit.api.job_lookup import require_data
-from cronkit.api.job_status import _is_late, _state, job_status
+from cronkit.api.job_status import is_failed, is_overdue, job_status, state_of
 from cronkit.api.results import Attempt, Damaged, JobState, JobStatus
 from cronkit.definitions.context import moment
 from cronkit.definitions.definition import choose
@@ -90,10 +90,10 @@ def read_survey(store: Store, search: str, only: Condition | None, limit: int, p
 
 def _conditions(record: Record, has_runner: bool, now: int) -> list[Condition]:
     """What `job_status` would say, at a fraction of its cost."""
-    conditions: list[Condition] = [_state(record, has_runner)]
-    if record.last and record.last.ended_run_in_failure:
+    conditions: list[Condition] = [state_of(record, has_runner)]
+    if is_failed(record, has_runner):
         conditions.append("failed")
-    if not record.paused and (has_runner or record.dropped is None) and _is_late(record, now):
+    if is_overdue(record, has_runner, now):
         conditions.append("overdue")
     return conditions
 

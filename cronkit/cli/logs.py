@@ -10,9 +10,8 @@ import typer
 
 from cronkit.cli.options import AppTarget, Json, Namespace, Url, open_app
 from cronkit.cli.output import say, say_json, styled, warn
-from cronkit.cli.times import exact
 from cronkit.errors import StoreUnavailable
-from cronkit.text import printable
+from cronkit.text import exact, printable
 
 if TYPE_CHECKING:
     from collections.abc import Callable

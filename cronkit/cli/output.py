@@ -1,7 +1,6 @@
 """Writing to a terminal or a pipe. Users' text goes through `styled` or `warn`, which spell out control codes."""
 
 import os
-import shlex
 import shutil
 import sys
 
@@ -66,9 +65,3 @@ def report(result: object, as_json: bool, *messages: str) -> None:
 
 def warn(message: str) -> None:
     typer.echo(f"cronkit: {printable(message.rstrip(), lines=True)}", err=True)
-
-
-def command(verb: str, name: str, *options: str) -> str:
-    """A command about a job or a task that can be pasted into a shell."""
-    words = [*options, "--", name] if name.startswith("-") else [name, *options]
-    return f"cronkit {verb} {shlex.join(words)}"

@@ -5,10 +5,11 @@ from __future__ import annotations
 from datetime import datetime
 from typing import TYPE_CHECKING
 
-from cronkit.cli.output import command, styled, terminal_width
+from cronkit.cli.output import styled, terminal_width
 from cronkit.cli.table import Cell, Line, fields, table
-from cronkit.cli.times import exact, in_full, relative, span
+from cronkit.cli.times import in_full, relative, span
 from cronkit.cli.wording import NO_HANDLER, counted, headline, running_in_words, with_zone
+from cronkit.text import rerun_job_command
 
 if TYPE_CHECKING:
     from cronkit.api.results import Backlog, JobStatus, Status
@@ -49,7 +50,7 @@ def _some_of(names: list[str]) -> str:
 
 def _job_lines(job: JobStatus, now: datetime, zone_below: bool) -> list[Line]:
     last = job.last_run
-    notes = _remarks(job, now)
+    notes = job_remarks(job, now)
     if last and last.error:
         notes.append((headline(last.error), last.status))
     if job.skipped or job.missed:
@@ -72,7 +73,7 @@ def _next_run(job: JobStatus, now: datetime) -> str:
     return "due" if job.next_run_at and job.next_run_at <= now else relative(job.next_run_at, now)
 
 
-def _remarks(job: JobStatus, now: datetime) -> list[Cell]:
+def job_remarks(job: JobStatus, now: datetime) -> list[Cell]:
     remarks: list[Cell] = []
     if job.running and job.has_runner:
         remarks.append((running_in_words(job.running, now), "running"))
@@ -100,14 +101,14 @@ def _job_in_detail(job: JobStatus, now: datetime) -> list[str]:
     pairs: list[tuple[str, Cell | None]] = [
         ("Schedule", f"{with_zone(job.schedule, job.tz)} ({job.description})"),
         ("State", (job.state if job.has_runner else f"{job.state}: no live runner declares it", job.state)),
-        *(("", remark) for remark in _remarks(job, now)),
+        *(("", remark) for remark in job_remarks(job, now)),
         ("Runner", job.running.runner if job.running else None),
         ("Next run", in_full(job.next_run_at, now, job.tz) or "none planned"),
         ("Last success", in_full(job.last_success_at, now, job.tz) or "never"),
         ("Not run", _ticks_not_run(job) or None),
     ]
     if last := job.last_run:
-        rerun = command("trigger", job.name, "--for", exact(last.scheduled_at))
+        rerun = rerun_job_command(job.name, last.scheduled_at)
         pairs += [
             ("Last run", (f"{last.status} after {span(last.duration)}, on attempt {last.attempt}", last.status)),
             ("  for", in_full(last.scheduled_at, now, job.tz)),

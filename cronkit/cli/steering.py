@@ -6,9 +6,10 @@ import typer
 
 from cronkit import DamagedRecord
 from cronkit.cli.options import AppTarget, Job, Json, Namespace, Url, open_app
-from cronkit.cli.output import command, report, say, say_json, styled, warn
+from cronkit.cli.output import report, say, say_json, styled, warn
 from cronkit.cli.table import wrapped
-from cronkit.cli.times import clock, exact, read_time, span
+from cronkit.cli.times import clock, read_time, span
+from cronkit.text import command, exact
 
 commands = typer.Typer()
 

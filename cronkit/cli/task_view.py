@@ -7,10 +7,10 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 
 from cronkit.cli.history import attempts_table
-from cronkit.cli.output import command
 from cronkit.cli.table import Cell, Line, fields, table
 from cronkit.cli.times import in_full, relative
 from cronkit.cli.wording import NO_HANDLER, headline, running_in_words, with_zone
+from cronkit.text import retry_task_command
 
 if TYPE_CHECKING:
     from cronkit.api.task_results import TaskInfo
@@ -56,7 +56,7 @@ def task_in_detail(task: TaskInfo, now: datetime) -> list[str]:
             ("Ended", in_full(task.finished_at, now, task.tz)),
             ("Result", None if task.result is None else _json(task.result)),
             ("Error", (task.error, "failed") if task.error else None),
-            ("Retry it", (command("tasks retry", task.id), "command") if task.status == "failed" else None),
+            ("Retry it", (retry_task_command(task.id), "command") if task.status == "failed" else None),
         ]
     )
     return [*lines, "", *attempts_table(reversed(task.attempts))] if task.attempts else lines

@@ -29,12 +29,6 @@ def read_time(text: str, what: str, tz: str) -> datetime:
     return instant
 
 
-def exact(instant: datetime) -> str:
-    """Text that `read_time` reads back as the same instant."""
-    precision = "milliseconds" if instant.microsecond else "seconds"
-    return instant.astimezone(UTC).isoformat(timespec=precision).replace("+00:00", "Z")
-
-
 def clock(instant: datetime, tz: str = "UTC") -> str:
     return f"{instant.astimezone(parse_schedule('@manual', tz).zone):%a %Y-%m-%d %H:%M:%S %Z}"
 

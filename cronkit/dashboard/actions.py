@@ -8,9 +8,10 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from cronkit import App
-from cronkit.cli.times import exact, read_time
+from cronkit.cli.times import read_time
 from cronkit.dashboard.pages import app_of
 from cronkit.dashboard.rendering import done
+from cronkit.text import exact
 
 
 def run(app: App, query: QueryParams) -> str:

@@ -13,12 +13,12 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, PlainTextResponse, RedirectResponse, Response
 
 from cronkit.api.results import Attempt, JobStatus
-from cronkit.cli.status_view import _remarks
-from cronkit.cli.times import clock, exact, relative, span
+from cronkit.cli.status_view import job_remarks
+from cronkit.cli.times import clock, relative, span
 from cronkit.cli.wording import NO_HANDLER, counted, headline
 from cronkit.dashboard.links import here, link, own_path, way_back
 from cronkit.errors import CronkitError, NoStore, NotFound, StoreUnavailable, UsageError
-from cronkit.text import printable
+from cronkit.text import exact, printable
 
 _NOTICE = "cronkit_notice"
 _PROBLEMS: dict[type, tuple[int, str]] = {
@@ -88,7 +88,7 @@ def _templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.globals.update(link=link, remarks=_job_remarks, can_rerun=_can_rerun, NO_HANDLER=NO_HANDLER)
+    templates.globals.update(link=link, remarks=_remarks_as_text, can_rerun=_can_rerun, NO_HANDLER=NO_HANDLER)
     templates.filters.update(
         {helper.__name__: helper for helper in (clock, counted, exact, headline, relative, span)},
         outcome=_outcome,
@@ -110,9 +110,9 @@ def _outcome(entry: Attempt, tz: str) -> str:
     return f"{entry.status.replace('_', ' ')}{extent} · {clock(entry.scheduled_at, tz)}"
 
 
-def _job_remarks(job: JobStatus, now: datetime) -> list[str]:
+def _remarks_as_text(job: JobStatus, now: datetime) -> list[str]:
     without_bar = replace(job, running=job.running and replace(job.running, progress=None))  # The page draws its own.
-    return [remark if isinstance(remark, str) else remark[0] for remark in _remarks(without_bar, now)]
+    return [remark if isinstance(remark, str) else remark[0] for remark in job_remarks(without_bar, now)]
 
 
 def _can_rerun(attempt: Attempt, job: JobStatus, attempts: list[Attempt]) -> bool:

@@ -1,14 +1,13 @@
 """Events in words, for the operator."""
 
 import logging
-import shlex
 from functools import lru_cache
 
 from cronkit.definitions.context import moment
 from cronkit.durations import format_ms
 from cronkit.policy.records import Entry, Record
 from cronkit.runner.reports import Report
-from cronkit.text import printable
+from cronkit.text import exact, printable, rerun_job_command, retry_task_command
 
 log = logging.getLogger("cronkit")
 
@@ -25,7 +24,7 @@ def level_of(report: Report) -> int:
 
 @lru_cache(maxsize=256)
 def timestamp(ms: int) -> str:
-    return moment(ms).isoformat(timespec="milliseconds" if ms % 1000 else "seconds").replace("+00:00", "Z")
+    return exact(moment(ms))
 
 
 def words(report: Report) -> str:
@@ -61,10 +60,8 @@ def _sequel(record: Record, entry: Entry) -> str:
         return f" Retrying in {format_ms(delay)}." if delay else " It will be tried again at once."
     if not entry.ended_run_in_failure:
         return ""
-    if record.task:
-        return f" To rerun it: cronkit tasks retry {record.task.id}"
-    name, tick = shlex.quote(record.name), f"--for {timestamp(entry.tick)}"
-    return f" To rerun it: cronkit trigger {f'{tick} -- {name}' if record.name.startswith('-') else f'{name} {tick}'}"
+    rerun = retry_task_command(record.task.id) if record.task else rerun_job_command(record.name, moment(entry.tick))
+    return f" To rerun it: {rerun}"
 
 
 def log_reports(reports: list[Report]) -> None:

@@ -65,6 +65,16 @@ def test_a_tick_over_a_minute_late_is_overdue_unless_paused_or_dropped(app, worl
     assert app.status("recent").ok
 
 
+def test_a_dropped_jobs_failure_counts_neither_in_the_check_nor_in_the_survey(app, world):
+    world.declare("dropped", "kept")
+    world.run("dropped", "failed")
+    world.run("kept", "failed")
+    world.send("dropped", events.Drop())
+    assert app.status("dropped").ok
+    survey = app.survey(only="failed")
+    assert (survey.counts["failed"], [one.name for one in survey.jobs]) == (1, ["kept"])
+
+
 def test_a_waiting_trigger_is_not_overdue(app, world):
     world.declare("billing")
     app.trigger("billing", scheduled_at=datetime(2020, 1, 1, tzinfo=UTC))
