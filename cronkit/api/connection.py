@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from contextlib import contextmanager
+from functools import cache
 from typing import TYPE_CHECKING, ClassVar
 from weakref import WeakSet
 
@@ -10,6 +12,7 @@ from cronkit.errors import UsageError
 
 if TYPE_CHECKING:
     from collections import Counter
+    from collections.abc import Callable, Iterator
 
     from cronkit.stores import Store
 
@@ -21,6 +24,8 @@ class Connection:
     """So that jobs on an app that is not being run can be pointed out."""
     start_up: ClassVar[tuple[str, Counter[str]] | None] = None
     """While a worker repeats its runner's start-up code: the runner's token, and the tasks added so far."""
+    stand_in: ClassVar[Callable[[], Store] | None] = None
+    """While an app is imported only to be read: gives the store that its start-up code gets instead of the real one."""
 
     def __init__(self, url: str | None = None, namespace: str | None = None) -> None:
         self.registry = Registry()
@@ -49,7 +54,7 @@ class Connection:
 
     @property
     def store(self) -> Store:
-        return self._open()[0]
+        return Connection.stand_in() if Connection.stand_in else self._open()[0]
 
     @property
     def namespace(self) -> str:
@@ -63,3 +68,13 @@ class Connection:
             opened = open_store(url, namespace), namespace
             self._opened = self._opened or opened  # Another thread may have got here first.
         return self._opened
+
+
+@contextmanager
+def real_stores_set_aside() -> Iterator[None]:
+    """So that importing an app to read its settings does not add its start-up tasks again, or need a server."""
+    Connection.stand_in = cache(lambda: Connection("memory://", "default")._open()[0])
+    try:
+        yield
+    finally:
+        Connection.stand_in = None

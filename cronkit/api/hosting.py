@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING, ClassVar
 
 from cronkit.api.declaring import Declaring, Fn
@@ -91,7 +92,10 @@ class Hosting(Declaring):
         Async jobs run on `loop`, which another thread must be running, or else on a new one.
         """
         from cronkit.api.embedded import run_due
+        from cronkit.runner.summary import Summary
 
+        if Hosting.stand_in:  # Its locks are not the fleet's, so no job may run.
+            return Summary(datetime.now(UTC), ran=0, ok=0, failed=0, retrying=0, skipped=0, missed=0, next_due_at=None)
         if instead := Hosting.instead_of_start:
             instead()
         if self._simulated:

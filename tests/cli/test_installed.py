@@ -80,3 +80,19 @@ def test_status_is_light_and_survives_an_ascii_terminal(installed, world):
 def test_a_command_leaves_everything_in_the_sqlite_file(sqlite_url, tmp_path):
     subprocess.run([sys.executable, "-m", "cronkit", "tasks", "add", "remind", "--url", sqlite_url], check=True)
     assert [path.name for path in tmp_path.glob("cronkit.db*")] == ["cronkit.db"]
+
+
+def test_reading_an_app_neither_stores_its_start_up_tasks_nor_runs_its_jobs(installed, tmp_path):
+    start_up = """
+app.add_job("minutely", "* * * * *", lambda: open("ran", "w"))
+assert app.tasks.get(app.tasks.add("mail", args={"to": "start-up"}))
+app.run_due()
+"""
+    (tmp_path / "jobs.py").write_text(JOBS + start_up)
+    assert installed("check", "jobs").returncode == 0
+    assert not (tmp_path / "own.db").exists()
+    assert installed("tasks", "add", "mail", "--args", '{"to": "me"}', "--app", "jobs").returncode == 0
+    assert [task["args"] for task in json.loads(installed("tasks", "list", "--app", "jobs", "--json").stdout)] == [
+        {"to": "me"}
+    ]
+    assert not (tmp_path / "ran").exists()
