@@ -71,7 +71,11 @@ class AsyncApp:
         self.resume = _twin(app.resume)
         self.last_sync = _twin(app.last_sync)
         self.stop = _twin(app.stop)
-        self._run_due = app.run_due
+        self._start, self._run_due = app.start, app.run_due
+
+    async def start(self, *, concurrency: int = 1000) -> None:
+        """Async jobs run on the caller's loop."""
+        self._start(concurrency=concurrency)
 
     async def run_due(self, *, concurrency: int = 1000) -> Summary:
         """Async jobs run on the caller's loop."""

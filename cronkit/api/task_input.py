@@ -53,6 +53,8 @@ def read_draft(registry: Registry, item: Mapping[str, Any]) -> Draft:
             name, args = name
             if given_twice:
                 raise UsageError("with_args already gives the arguments: leave out args")
+        elif callable(name):
+            raise UsageError("give the handler's name as text, or its function's .with_args(...)")
         return _read_draft(registry, name, {} if args is None else args, item)
     except UsageError as error:
         raise type(error)(f"Task {name!r:.140}: {error}") from None

@@ -49,7 +49,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except typer.TyperException as error:
         context = getattr(error, "ctx", None)
         hint = f" See `{context.command_path} --help`." if context else ""
-        warn(_without_passwords(error.format_message(), args) + hint)
+        message = _without_passwords(error.format_message(), args)
+        warn(f"{message}{'' if message.endswith(('.', '?', ')')) else '.'}{hint}")
         return 2
 
 

@@ -49,7 +49,7 @@ def span(seconds: float) -> str:
         return f"{round(ms / SECOND, 1):g}s"
     steps = ((10 * DAY, DAY), (10 * HOUR, HOUR), (10 * MINUTE, MINUTE), (SECOND, SECOND), (0, 1))
     step = next(step for least, step in steps if ms >= least)
-    return format_ms(ms - ms % step) if ms else "0ms"
+    return format_ms(ms - ms % step) if ms else "<1ms"
 
 
 def relative(instant: datetime | None, now: datetime) -> str:

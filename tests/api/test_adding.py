@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 import pendulum
 import pytest
 
-from cronkit import StoreUnavailable, UsageError
+from cronkit import App, StoreUnavailable, UsageError
 from cronkit.ledger import adding
 from cronkit.ledger.layout import TASK, log_key
 from cronkit.ledger.notices import Notice
@@ -197,3 +197,28 @@ def test_a_real_runner_completes_a_task_and_its_follow_up(app):
     assert asyncio.run(app.aio.run_due()) == asyncio.run(app.aio.last_sync())
     assert app.tasks.get(task_id).result == 1
     assert [task.args for task in app.tasks.list(status="pending", tags={"user": "U1"})] == [{"n": 0}]
+
+
+def test_the_twin_of_start_runs_async_handlers_on_the_callers_loop():
+    app = App("memory://")
+
+    async def main():
+        ran = asyncio.get_running_loop().create_future()
+
+        @app.task("note")
+        async def note():
+            ran.set_result(asyncio.get_running_loop())
+
+        await app.aio.tasks.add("note")
+        await app.aio.start()
+        try:
+            assert await asyncio.wait_for(ran, 30) is asyncio.get_running_loop()
+        finally:
+            await app.aio.stop()
+
+    asyncio.run(main())
+
+
+def test_a_function_in_place_of_a_name_points_to_with_args():
+    with pytest.raises(UsageError, match="with_args"):
+        App("memory://").tasks.add(print)

@@ -65,7 +65,7 @@ def test_a_repeated_hour_means_its_first_pass(cronkit):
 
 def test_spans():
     spans = [span(seconds) for seconds in (0, 0.034, 1.24, 9.99, 59.9, 61, 3725, 90_000, 1_000_000)]
-    assert spans == ["0ms", "34ms", "1.2s", "10s", "59s", "1m1s", "1h2m", "1d1h", "11d"]
+    assert spans == ["<1ms", "34ms", "1.2s", "10s", "59s", "1m1s", "1h2m", "1d1h", "11d"]
 
 
 def test_run_hands_its_options_to_the_launcher(cronkit, monkeypatch):
