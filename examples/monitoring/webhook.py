@@ -1,4 +1,8 @@
-"""Report each failed run to a webhook: `FAILURE_WEBHOOK=https://... cronkit run webhook:app`."""
+"""Report each failed run to a webhook.
+
+FAILURE_WEBHOOK=https://... cronkit run webhook:app &
+cronkit trigger backup    # once it has started
+"""
 
 import json
 import os
