@@ -1,5 +1,7 @@
 """The type of a function under `@app.task`."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Any, Concatenate, NamedTuple, ParamSpec, Protocol, TypeVar, overload
 
@@ -17,15 +19,17 @@ class Call(NamedTuple):
     args: dict[str, Any]
 
 
-class Handler(Protocol[Full, Args, Result]):
+class Handler(Protocol[Full, Result]):
     def __call__(self, *args: Full.args, **kwargs: Full.kwargs) -> Result: ...
-    def with_args(self, *args: Args.args, **kwargs: Args.kwargs) -> Call: ...
+
+    # Overloaded here and not on the decorator, where an unannotated `ctx` would make the whole handler `Any`.
+    @overload
+    def with_args(  # type: ignore[misc]  # Not every handler takes a context: those use the next form.
+        self: Callable[Concatenate[Context, Args], object], *args: Args.args, **kwargs: Args.kwargs
+    ) -> Call: ...
+    @overload
+    def with_args(self, *args: Full.args, **kwargs: Full.kwargs) -> Call: ...
 
 
 class HandlerDecorator(Protocol):
-    @overload
-    def __call__(
-        self, fn: Callable[Concatenate[Context, Args], Result], /
-    ) -> Handler[Concatenate[Context, Args], Args, Result]: ...
-    @overload
-    def __call__(self, fn: Callable[Args, Result], /) -> Handler[Args, Args, Result]: ...
+    def __call__(self, fn: Callable[Full, Result], /) -> Handler[Full, Result]: ...

@@ -19,14 +19,20 @@ def remind(ctx: Context, user: str) -> int: return 1
 @app.task("plain")
 async def plain(count: int) -> None: ...
 
+@app.task("bare")
+def bare(ctx, user: str): ...  # type: ignore[no-untyped-def]
+
 def use(ctx: Context) -> None:
     assert_type(billing(ctx, limit=1), str)
     billing(ctx, limit="1")  # type: ignore[arg-type]
     assert_type(remind(ctx, "U1"), int)
     remind.with_args(user="U1")
-    remind.with_args(user=1)  # type: ignore[arg-type]
-    remind.with_args()  # type: ignore[call-arg]
+    remind.with_args(user=1)  # type: ignore[call-overload]
+    remind.with_args()  # type: ignore[call-overload]
+    bare.with_args(user="U1")
+    bare.with_args(user=1)  # type: ignore[call-overload]
     plain.with_args(count=1)
+    plain.with_args()  # type: ignore[call-arg]
     plain.with_args(count="1")  # type: ignore[arg-type]
 """
 
