@@ -131,14 +131,7 @@ class EmbeddedRunner:
 
     def check(self, definition: Definition) -> None:
         if definition.isolate and self._isolates:
-            try:
-                if b"__main__" in self._pickle([definition]) and not _main_script():
-                    raise ValueError("it was not read from a file")
-            except Exception as error:
-                raise UsageError(
-                    f"{definition.name!r} ({definition.place}) is isolated, so a fresh process must import it, but: "
-                    f"{error}. Define it, and any @app.around, at the top level of a module."
-                ) from None
+            self._pickle([definition])
 
     def _duty_of(self, definition: Definition) -> Duty:
         return duty_of(definition if self._isolates else definition._replace(isolate=False))
@@ -161,7 +154,17 @@ class EmbeddedRunner:
 
     def _pickle(self, definitions: list[Definition]) -> bytes:
         bare = [(one.schedule is None, one._replace(schedule=None, signal=None)) for one in definitions]
-        return pickle.dumps((bare, self._app.registry.around_functions))
+        try:
+            code = pickle.dumps((bare, self._app.registry.around_functions))
+            if b"__main__" in code and not _main_script():
+                raise ValueError("it was not read from a file")
+        except Exception as error:
+            which = " or ".join(f"{one.name!r} ({one.place})" for one in definitions)
+            raise UsageError(
+                f"{which} is isolated, so a fresh process must import it, but: "
+                f"{error}. Define it, and any @app.around, at the top level of a module."
+            ) from None
+        return code
 
     def _spawn_isolated(self) -> Worker:
         code = self._pickle([definition for definition in self._app.registry.definitions() if definition.isolate])

@@ -27,7 +27,7 @@ from cronkit.launch.lines import LOG_FORMAT, show_job_logs
 from cronkit.launch.options import FIRST_WORKER, FORCED_NAMESPACE, FORCED_URL, LAUNCH_TOKEN
 from cronkit.launch.target import app_name, importing, load_app, set_up_django
 from cronkit.runner.channel import frame, frames
-from cronkit.runner.messages import Adopt, FromWorker, Refusal, ToWorker, Warn, manifest_of
+from cronkit.runner.messages import Adopt, FromWorker, Manifest, Refusal, ToWorker, Warn, duty_of
 from cronkit.runner.worker import tracking
 from cronkit.runner.worker.executor import Executor
 
@@ -101,7 +101,8 @@ def _load(target: str, send: Callable[[list[FromWorker]], None]) -> App:
     if is_first:
         if not app.registry:
             app.check()  # Raises, with the fix.
-        send([manifest_of(app.registry, app_name(target), *app.address()), *map(Warn, warnings)])
+        duties = [duty_of(one) for one in app.registry.definitions()]
+        send([Manifest(app_name(target), *app.address(), duties, list(app.registry.hooks)), *map(Warn, warnings)])
     return app
 
 

@@ -101,11 +101,11 @@ class Backlog:
                 return True
         plan = queue.due[0].record.plan
         lane = queue.lane(plan)
-        if not (places := len(self._pool.places(lane))):
+        if not (places := self._pool.places(lane)):
             blocked[lane] += min(len(queue.due), free)
             return False
         claims: list[Claim] = []
-        most, size = free if self._pool.is_shared(lane) else min(free, places), 0
+        most, size = free if self._pool.is_shared(lane) else min(free, len(places)), 0
         while queue.due and len(claims) < most and size < BATCH_BYTES:
             stored = queue.due[0]
             if stored.record.plan != plan and queue.lane(stored.record.plan) != lane:
@@ -119,7 +119,7 @@ class Backlog:
             gate = self._take_turn(queue, queue.duty.pace, claims[0], now)
             if gate is None:
                 return True
-        if claims and self._leases.take(claims, lane, self._pool.seats(lane), gate) < len(claims):
+        if claims and self._leases.take(claims, lane, places, gate) < len(claims):
             queue.due.clear()  # Another runner is ahead, so the rest are stale too.
             queue.heads["pending"] = 0
         return True

@@ -65,7 +65,7 @@ class Coordinator(Keeper):
         """Do the most urgent piece of work, and return the uptime at which there will be more."""
         self.supervisor.enforce()
         local, now, blocked = uptime(), self.clock.now(), Counter[str]()
-        if local >= self._pulse_at:
+        if pulsed := local >= self._pulse_at:
             self._pulse(local)
         busy = self.is_idle = False
         if self.link.up:
@@ -79,7 +79,7 @@ class Coordinator(Keeper):
         rushing = self._is_rushing(now)
         if not rushing:
             self.reports.flush_if_due(local)
-        if busy and not blocked:
+        if busy and not (blocked or pulsed or local >= self.pool.wake_at):
             return 0
         if self.cutoff == NEVER:
             self.pool.expect(self.timetable.expected(now + _WORKERS_AHEAD) | self.backlog.expected())
@@ -136,7 +136,9 @@ class Coordinator(Keeper):
         if not busy and self.timetable.unprepared:
             self.timetable.prepare(now)
             busy = True
-        return (self.cutoff >= 0 and self._chores.step(now)) or busy
+        # Chores count the stored jobs, so this runner's must all be there first.
+        all_stored = not book.stale and not self._deploys.new
+        return (self.cutoff >= 0 and all_stored and self._chores.step(now)) or busy
 
     def _is_rushing(self, now: int) -> bool:
         """While a burst is being started, results, logs and chores wait, though never for long."""

@@ -6,7 +6,7 @@ from cronkit.ledger.notices import Notice
 from cronkit.policy.records import Record
 from cronkit.runner.backlog import Backlog
 from cronkit.runner.book import Book
-from cronkit.runner.clock import StoreClock, uptime
+from cronkit.runner.clock import StoreClock
 from cronkit.runner.deploys import Deploys
 from cronkit.runner.housekeeping import Chores
 from cronkit.runner.inbox import Inbox
@@ -73,7 +73,7 @@ class Keeper:
         """Do one piece of the work that comes before any claim. Returns whether there was any."""
         if self.book.restoring:
             self._recovery.restore()
-        elif uptime() >= self.leases.renew_at:
+        elif self.leases.take_turn():
             self.leases.renew()
         elif self._recovery.is_suspicious:
             self._recovery.check_recent_tasks()

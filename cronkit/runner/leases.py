@@ -1,7 +1,7 @@
 """Taking locks and keeping them."""
 
-from collections.abc import Iterable
-from itertools import islice
+from heapq import nsmallest
+from itertools import cycle, islice
 
 from cronkit.durations import SECOND
 from cronkit.ledger.rows import Stored, change
@@ -43,10 +43,11 @@ class Leases:
         self._book, self._supervisor, self._clock = book, supervisor, clock
         self._reports, self._reader = reports, reader
         self.renew_at = NEVER
+        self._gives_way_until = 0.0
 
-    def take(self, claims: list[Claim], lane: str, seats: Iterable[Worker], also: Write | None = None) -> int:
+    def take(self, claims: list[Claim], lane: str, places: list[Worker], also: Write | None = None) -> int:
         """Store one batch of claims and start the attempts that were won. Returns how many were applied."""
-        workers = list(islice(seats, len(claims)))
+        workers = list(islice(cycle(places), len(claims)))
         self._arm_guards(claims, workers)
         try:
             applied = self._book.commit(claims, also)
@@ -100,29 +101,32 @@ class Leases:
 
     def progressed(self, attempt: Attempt, done: float, total: float | None) -> None:
         attempt.progress = done, total
-        self.renew_by(attempt, uptime() + _PROGRESS_INTERVAL)
+        # On a common beat, so that all attempts' progress shares a swap.
+        self.renew_by(attempt, (uptime() // _PROGRESS_INTERVAL + 1) * _PROGRESS_INTERVAL)
 
     def renew_all_now(self) -> None:
         for attempt in self._supervisor.attempts.values():
             self.renew_by(attempt, 0)
 
+    def take_turn(self) -> bool:
+        """Whether to renew now. On a slow store some renewal is always due, so other work gets every second turn."""
+        gives_way_until, self._gives_way_until = self._gives_way_until, 0
+        return uptime() >= max(self.renew_at, gives_way_until)
+
     def renew(self) -> None:
+        """Renew one batch of leases, those that end soonest first."""
         local, now = uptime(), self._clock.now()
         attempts, steps, renewed = self._supervisor.attempts, [], []
-        for key, attempt in attempts.items():
-            interval = attempt.lease // RENEWALS_PER_LEASE
-            if local < attempt.renew_at - (0 if attempt.renew_exactly else interval * _RENEW_TOGETHER):
-                continue
-            stored = self._book.records.get(key)
+        due = [attempt for attempt in attempts.values() if local >= _earliest_renewal(attempt)]
+        for attempt in nsmallest(STEPS, due, key=lambda attempt: attempt.deadline):
+            stored = self._book.records.get(attempt.key)
             # A frozen worker's lease is left to end, so that its job can go on elsewhere.
             healthy = not attempt.disowned and not attempt.worker.frozen
             event = Renew(attempt.start.fence, attempt.progress)
             if not stored or not healthy:
-                attempt.renew_at = local + interval / 4
+                attempt.renew_at = local + attempt.lease / RENEWALS_PER_LEASE / 4
             elif decision := decide(stored.record, event, now):
-                steps.append(step(key, stored.row, decision))
-                if len(steps) == STEPS:
-                    break
+                steps.append(step(attempt.key, stored.row, decision))
             else:  # The lease already reaches that far, as it does when the store's clock has stepped back.
                 renewed.append((attempt, stored.record))
         renewed += [(attempts[one.key], one.decision.record) for one in self._book.commit_all(steps)]
@@ -132,3 +136,9 @@ class Leases:
         for worker in {attempt.worker for attempt, _ in renewed}:
             self._supervisor.review(worker)
         self.renew_at = min([attempt.renew_at for attempt in attempts.values()], default=NEVER)
+        # Nothing goes ahead of a lease that is half gone.
+        self._gives_way_until = min([one.deadline - one.lease / 2 for one in attempts.values()], default=0)
+
+
+def _earliest_renewal(attempt: Attempt) -> float:
+    return attempt.renew_at - (0 if attempt.renew_exactly else attempt.lease / RENEWALS_PER_LEASE * _RENEW_TOGETHER)

@@ -4,7 +4,6 @@ from msgspec import Struct
 
 from cronkit.definitions.definition import Definition
 from cronkit.definitions.hooks import EventName
-from cronkit.definitions.registry import Registry
 from cronkit.ledger.transcripts import Text
 from cronkit.policy.records import Entry, Outcome, Plan
 
@@ -46,11 +45,6 @@ class Manifest(Message):
     duties: list[Duty]
     hooks: list[str]
     """The events that have any."""
-
-
-def manifest_of(registry: Registry, app: str, url: str, namespace: str) -> Manifest:
-    duties = [duty_of(one) for one in registry.definitions()]
-    return Manifest(app, url, namespace, duties, list(registry.hooks))
 
 
 class Refusal(Message):

@@ -3,10 +3,10 @@
 import logging
 import os
 from collections import Counter
-from collections.abc import Callable, Iterator
-from itertools import cycle
+from collections.abc import Callable
 
 from cronkit.durations import MINUTE, SECOND, format_ms
+from cronkit.errors import UsageError
 from cronkit.runner.clock import NEVER, uptime
 from cronkit.runner.messages import Duty, Notify, Quit
 from cronkit.runner.workers import Worker
@@ -46,7 +46,10 @@ class Pool:
         """Failures whose hooks a worker died without calling."""
 
     def places(self, lane: str) -> list[Worker]:
-        """The workers that can take an attempt of this lane now. In an unshared lane, each takes one."""
+        """The workers that can take an attempt of this lane now. In an unshared lane, each takes one.
+
+        A worker may die at any moment, so a second call can give fewer.
+        """
         if self._host and lane != ISOLATED:
             return [self._host] if self._host.ready else []
         free = [w for w in self.workers if w.usable and not w.attempts and w is not self._host]
@@ -62,11 +65,6 @@ class Pool:
 
     def is_shared(self, lane: str) -> bool:
         return lane != ISOLATED and (lane != ALONE or self._host is not None)
-
-    def seats(self, lane: str) -> Iterator[Worker]:
-        """A worker for each of a batch of attempts, for as long as there are any."""
-        places = self.places(lane)
-        return cycle(places) if self.is_shared(lane) else iter(places)
 
     def expect(self, attempts: Counter[str]) -> None:
         """Say how many attempts each lane is about to have, so that their workers start ahead of them."""
@@ -117,7 +115,7 @@ class Pool:
     def add(self) -> None:
         try:
             self.workers.append(self._spawn())
-        except OSError as error:
+        except (OSError, UsageError) as error:
             log.error("A worker could not be started: %s", error)
             self._boot_failed()
 

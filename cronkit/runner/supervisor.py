@@ -18,6 +18,7 @@ log = logging.getLogger("cronkit")
 TIME_TO_STOP = 5 * SECOND
 LEASE_ENDING = "its lease could not be renewed"
 _CHECK_IN_INTERVAL = SECOND
+_TOO_SLOW = "%r was handed back unstarted, as the claim took most of its %s lease. If this recurs, lengthen the lease."
 
 
 class Supervisor:
@@ -39,6 +40,8 @@ class Supervisor:
             log.error("A worker's guard does not answer, so the worker is being replaced.")
             worker.retiring = True
         if not worker.usable or now >= soonest - attempts[0].margin:
+            if worker.usable:
+                log.warning(_TOO_SLOW, attempts[0].duty.name, format_ms(attempts[0].lease))
             for attempt in attempts:
                 self._ended(attempt.key, HandBack(attempt.start.fence), None)
             self.review(worker)

@@ -78,11 +78,11 @@ class Timetable:
         for lane, agenda in sorted(self._lanes.items(), key=lambda item: item[1].first()):
             if agenda.first() > due_by or room <= 0:
                 break
-            if not (places := len(self._pool.places(lane))):
+            if not (places := self._pool.places(lane)):
                 blocked[lane] = agenda.count(due_by, room)
                 continue
             claims = []
-            for key in agenda.take(due_by, min(room, STEPS if self._pool.is_shared(lane) else places)):
+            for key in agenda.take(due_by, min(room, STEPS if self._pool.is_shared(lane) else len(places))):
                 job = self.jobs[key]
                 claim, job.claim = job.claim, None
                 if claim is None or now >= job.fresh_until:
@@ -93,7 +93,7 @@ class Timetable:
                 else:
                     agenda.put(key, now + SECOND)
             if claims:
-                self._leases.take(claims, lane, self._pool.seats(lane))
+                self._leases.take(claims, lane, places)
             return True
         return False
 

@@ -140,7 +140,7 @@ class ProcessWorker(Worker):
         code = self._wait_for_exit()
         self.kill()
         self._gone, self._process.returncode = True, code or 0
-        with suppress(ChildProcessError):  # As a container's first process, the runner inherits the orphans.
+        with suppress(ChildProcessError):
             while True:
                 os.waitpid(-self._process.pid, 0)
         with suppress(OSError):
@@ -149,11 +149,14 @@ class ProcessWorker(Worker):
         self._inbox.put(partial(self._exited, code))
 
     def _wait_for_exit(self) -> int | None:
+        """It waits on the whole group: as a container's first process, the runner inherits the jobs' orphans."""
         while True:
             try:
-                _, status = os.waitpid(self._process.pid, os.WUNTRACED | os.WCONTINUED)
+                pid, status = os.waitpid(-self._process.pid, os.WUNTRACED | os.WCONTINUED)
             except ChildProcessError:
                 return None  # A host such as gunicorn reaps every child.
+            if pid != self._process.pid:
+                continue
             self.frozen = os.WIFSTOPPED(status)
             if not self.frozen and not os.WIFCONTINUED(status):
                 return os.waitstatus_to_exitcode(status)

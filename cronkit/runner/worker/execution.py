@@ -25,10 +25,10 @@ from cronkit.definitions.definition import Definition
 from cronkit.definitions.signal import AbortSignal
 from cronkit.errors import Aborted, NoRetry, UsageError
 from cronkit.runner.clock import uptime
-from cronkit.runner.messages import Done, Output, Progress, Start, Warn
+from cronkit.runner.messages import Done, Start, Warn
 from cronkit.runner.worker.bridge import await_on, entered_on
-from cronkit.runner.worker.capture import Capture
 from cronkit.runner.worker.leftovers import Leftovers
+from cronkit.runner.worker.news import News
 from cronkit.runner.worker.outcomes import clip, describe, result_json, traceback_of
 from cronkit.runner.worker.tracking import current
 
@@ -36,7 +36,6 @@ if TYPE_CHECKING:
     from cronkit.runner.worker.executor import Executor
 
 _LEFTOVERS_WORTH_A_WORD = 5000
-_NEWS_INTERVAL = 100
 
 
 class Execution:
@@ -47,10 +46,7 @@ class Execution:
     _cancellable = False
     _leftovers: Leftovers | None = None
     _calls: Counter[str] | None = None
-    _progress: Progress | None = None
-    _capture: Capture | None = None
-    _has_new_output = False
-    _news_sent = 0.0
+    _news: News | None = None
 
     def __init__(self, executor: "Executor", definition: Definition, start: Start) -> None:
         self._executor, self.definition, self.start = executor, definition, start
@@ -124,7 +120,7 @@ class Execution:
             self.signal.raise_if_aborted()
             return await awaitable
         finally:
-            self._cancellable = False
+            self._cancellable, self.task = False, None
 
     def stop(self, reason: str) -> None:
         self.signal.abort(reason)
@@ -137,7 +133,7 @@ class Execution:
             self.task.cancel(self.signal.reason)
 
     def _returned(self, started: float, result: object, error: BaseException | None) -> None:
-        self._cancellable = False
+        self._cancellable, self.task = False, None
         if self._leftovers and os.getpid() != self._executor.pid:
             _end_forked_child(error)
         done = Done(self.start.key, started, uptime())
@@ -182,9 +178,9 @@ class Execution:
     def _finish(self, done: Done) -> None:
         if self.signal.reason is not None:
             done.status, done.error, done.ended = "aborted", clip(self.signal.reason), uptime()
-        self.is_over, self.task = True, None
-        if self._capture:
-            done.output, self._capture = self._capture.text(), None
+        self.is_over = True
+        if self._news:
+            done.output = self._news.close()
         self._executor.finished(done)
 
     @property
@@ -192,6 +188,19 @@ class Execution:
         if self._leftovers is None:
             self._leftovers = Leftovers()
         return self._leftovers
+
+    @property
+    def news(self) -> News:
+        if self._news is None:
+            self._news = News(self.start.key, self._executor.send)
+        return self._news
+
+    def check_in(self) -> None:
+        if self._news:
+            self._news.send()
+        # A task that is cancelled before its first step runs none of its code, and so cannot report its own end.
+        if (task := self.task) and task.cancelled() and task is self.task:
+            self._returned(uptime(), None, asyncio.CancelledError("other code cancelled it before it began"))
 
     def owns(self, task: asyncio.Task[Any]) -> bool:
         return task is self.task or (self._leftovers is not None and task in self._leftovers.futures)
@@ -203,28 +212,12 @@ class Execution:
         return derive_run_id(self._executor.namespace, self.start.key, self.start.tick)
 
     def report_progress(self, done: float, total: float | None) -> None:
-        self._progress = Progress(self.start.key, done, total)
-        if uptime() - self._news_sent > _NEWS_INTERVAL:
-            self.send_news()
+        if not self.is_over:
+            self.news.note_progress(done, total)
 
     def record_output(self, text: str) -> None:
-        if self.is_over:
-            return
-        capture = self._capture = self._capture or Capture()
-        capture.write(text)
-        self._has_new_output = True
-        if text.endswith("\n") and uptime() - self._news_sent > _NEWS_INTERVAL:
-            self.send_news()
-
-    def send_news(self) -> None:
-        """Pass on the progress and the output that the coordinator has not seen."""
-        progress, self._progress = self._progress, None
-        if progress and not self.is_over:
-            self._news_sent = uptime()
-            self._executor.send(progress)
-        if (capture := self._capture) and self._has_new_output and not self.is_over:
-            self._news_sent, self._has_new_output = uptime(), False
-            self._executor.send(Output(self.start.key, capture.text()))
+        if not self.is_over:
+            self.news.note_output(text)
 
     def add_task(self, name: Any, options: dict[str, Any]) -> str:
         if (args := self.start.args) is not None:

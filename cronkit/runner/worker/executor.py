@@ -157,7 +157,7 @@ class Executor:
     def _check_in(self) -> None:
         executions = self._executions.copy().values()
         for execution in executions:
-            execution.send_news()
+            execution.check_in()
         if (asked_at := self._loop_asked_at) is None:
             self._loop_asked_at = uptime()
             with suppress(RuntimeError):

@@ -25,7 +25,11 @@ def traceback_of(error: BaseException) -> str:
     frames = error.__traceback__
     while frames and frames.tb_frame.f_code.co_filename.startswith(_OUR_FOLDER):
         frames = frames.tb_next
-    return clip("".join(traceback.format_exception(type(error), error, frames)).rstrip(), LONGEST_TRACEBACK)
+    try:
+        lines = traceback.format_exception(type(error), error, frames)
+    except Exception:  # It reads the error's attributes, which can run the user's code.
+        lines = [*traceback.format_tb(frames), describe(error)]
+    return clip("".join(lines).rstrip(), LONGEST_TRACEBACK)
 
 
 def result_json(result: object) -> bytes:
