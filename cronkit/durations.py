@@ -52,3 +52,13 @@ def format_ms(ms: int) -> str:
         if count:
             parts.append(f"{count}{unit}")
     return "".join(parts) or "0s"
+
+
+def span(seconds: float) -> str:
+    """For people to read: the two largest units at most."""
+    ms = round(seconds * SECOND)
+    if SECOND <= ms < 10 * SECOND:
+        return f"{round(ms / SECOND, 1):g}s"
+    steps = ((10 * DAY, DAY), (10 * HOUR, HOUR), (10 * MINUTE, MINUTE), (SECOND, SECOND), (0, 1))
+    step = next(step for least, step in steps if ms >= least)
+    return format_ms(ms - ms % step) if ms else "<1ms"

@@ -10,8 +10,8 @@ import typer
 from cronkit.cli.options import AppTarget, Job, Json, Namespace, Url, open_app
 from cronkit.cli.output import say, say_json
 from cronkit.cli.table import Cell, Line, table
-from cronkit.cli.times import span
 from cronkit.cli.wording import counted, headline
+from cronkit.durations import span
 from cronkit.text import exact
 
 if TYPE_CHECKING:

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 
 from cronkit.cli.output import styled, terminal_width
 from cronkit.cli.table import Cell, Line, fields, table
-from cronkit.cli.times import in_full, relative, span
+from cronkit.cli.times import in_full, relative
 from cronkit.cli.wording import NO_HANDLER, counted, headline, running_in_words, with_zone
+from cronkit.durations import span
 from cronkit.text import rerun_job_command
 
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ import re
 from datetime import UTC, datetime
 
 from cronkit import UsageError, parse_schedule
-from cronkit.durations import DAY, HOUR, MINUTE, SECOND, format_ms
+from cronkit.durations import span
 
 
 def read_time(text: str, what: str, tz: str) -> datetime:
@@ -40,16 +40,6 @@ def in_words(instant: datetime, now: datetime) -> str:
     gap = pendulum.instance(now).diff(pendulum.instance(instant))
     words = pendulum.format_diff(gap, absolute=True, locale="en")
     return f"in {words}" if instant > now else f"{words} ago"
-
-
-def span(seconds: float) -> str:
-    """Short enough for a table: the two largest units at most."""
-    ms = round(seconds * SECOND)
-    if SECOND <= ms < 10 * SECOND:
-        return f"{round(ms / SECOND, 1):g}s"
-    steps = ((10 * DAY, DAY), (10 * HOUR, HOUR), (10 * MINUTE, MINUTE), (SECOND, SECOND), (0, 1))
-    step = next(step for least, step in steps if ms >= least)
-    return format_ms(ms - ms % step) if ms else "<1ms"
 
 
 def relative(instant: datetime | None, now: datetime) -> str:

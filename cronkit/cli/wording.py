@@ -6,7 +6,7 @@ import sys
 from datetime import datetime
 from typing import TYPE_CHECKING
 
-from cronkit.cli.times import span
+from cronkit.durations import span
 
 if TYPE_CHECKING:
     from cronkit.api.results import Progress, Running

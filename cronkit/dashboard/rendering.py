@@ -14,9 +14,10 @@ from starlette.responses import HTMLResponse, PlainTextResponse, RedirectRespons
 
 from cronkit.api.results import Attempt, JobStatus
 from cronkit.cli.status_view import job_remarks
-from cronkit.cli.times import clock, relative, span
+from cronkit.cli.times import clock, relative
 from cronkit.cli.wording import NO_HANDLER, counted, headline
 from cronkit.dashboard.links import here, link, own_path, way_back
+from cronkit.durations import span
 from cronkit.errors import CronkitError, NoStore, NotFound, StoreUnavailable, UsageError
 from cronkit.text import exact, printable
 

@@ -4,7 +4,7 @@ import logging
 from functools import lru_cache
 
 from cronkit.definitions.context import moment
-from cronkit.durations import format_ms
+from cronkit.durations import SECOND, span
 from cronkit.policy.records import Entry, Record
 from cronkit.runner.reports import Report
 from cronkit.text import exact, printable, rerun_job_command, retry_task_command
@@ -13,7 +13,7 @@ log = logging.getLogger("cronkit")
 
 _LEVELS = {"start": logging.INFO, "success": logging.INFO, "failure": logging.ERROR}
 _VERBS = {"aborted": "was aborted", "interrupted": "was interrupted", "lost": "was lost"}
-_took = lru_cache(maxsize=256)(format_ms)
+_span = lru_cache(maxsize=256)(span)
 
 
 def level_of(report: Report) -> int:
@@ -38,7 +38,10 @@ def words(report: Report) -> str:
         ticks = "tick" if entry.count == 1 else f"{entry.count:,} ticks up to"
         reason = "overlap: the previous run is still going" if entry.error == "overlap" else entry.error
         return f"{subject} {entry.status} {ticks} {timestamp(entry.tick)} ({reason})"
-    took, which = _took(max(entry.finished - entry.started, 1)), _which(entry.tick, entry.attempt, entry.manual)
+    took, which = (
+        _span(max(entry.finished - entry.started, 0) / SECOND),
+        _which(entry.tick, entry.attempt, entry.manual),
+    )
     if entry.status == "ok":
         return f"{subject} ok in {took} ({which})"
     error = printable(entry.error or "").rstrip(".")
@@ -57,7 +60,7 @@ def _which(tick: int, attempt: int, manual: bool) -> str:
 def _sequel(record: Record, entry: Entry) -> str:
     if entry.retry_at is not None:
         delay = entry.retry_at - entry.finished
-        return f" Retrying in {format_ms(delay)}." if delay else " It will be tried again at once."
+        return f" Retrying in {span(delay / SECOND)}." if delay else " It will be tried again at once."
     if not entry.ended_run_in_failure:
         return ""
     rerun = retry_task_command(record.task.id) if record.task else rerun_job_command(record.name, moment(entry.tick))
