@@ -73,6 +73,8 @@ class Backlog:
             for shelf in queue.heads:
                 tally = tallies.get(status_label(shelf, name))
                 queue.heads[shelf] = tally.first if tally else NEVER
+            if queue.heads["running"] <= self._link.clock.now():
+                queue.due.clear()  # An ended lease goes ahead of the tasks already read, which may take hours.
 
     def hold(self, now: int, *, emptied: bool) -> None:
         """Take nothing for one lease, as the store may have forgotten who is running what.

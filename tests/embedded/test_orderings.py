@@ -6,6 +6,8 @@ import time
 import pytest
 
 from cronkit import App
+from cronkit.ledger.access import apply
+from cronkit.policy.events import Wake
 from cronkit.runner.workers import Worker
 from tests.embedded.tools import wait_for_attempts
 from tests.support import wait_until
@@ -156,3 +158,12 @@ def test_a_worker_that_will_not_quit_is_killed_however_busy_the_runner_is(app, m
     coordinator.inbox.put(lambda: (coordinator.pool.workers.append(worker), coordinator.pool.dismiss(worker)))
     wait_until(lambda: worker.killed, 10)
     coordinator.inbox.put(lambda: coordinator.pool.remove(worker, "was killed"))
+
+
+def test_a_dead_runners_task_is_found_lost_ahead_of_a_backlog(app):
+    app.task("slow", concurrency=1)(lambda: time.sleep(0.2))
+    orphan = app.tasks.add("slow")
+    app.tasks.add_many([{"name": "slow"}] * 200)
+    apply(app.store, [f"task:{orphan}"], Wake("a dead runner", lease=2000))
+    app.start()
+    wait_until(lambda: "lost" in [attempt.status for attempt in app.tasks.get(orphan).attempts], 15)
