@@ -7,6 +7,7 @@ SUITES = {
     suite.__name__: suite
     for suite in (
         scheduling.burst,
+        scheduling.watching,
         scheduling.lateness,
         scheduling.replicas,
         scheduling.tasks,

@@ -53,6 +53,17 @@ def burst(chosen):
             yield Figure("Redis's CPU for each of those runs", subject.label, redis_seconds * 100, "µs")
 
 
+def watching(chosen):
+    for variant, label in (
+        ("", "cronkit"),
+        ("metrics", "with --metrics-port"),
+        ("watched", "with a scrape and a dashboard page at the same instant"),
+    ):
+        yield Figure(
+            "That burst while it is watched", label, _burst(CRONKIT._replace(variant=variant), 10_000)[0], "ms"
+        )
+
+
 def scale(chosen):
     for jobs in (10_000, 100_000):
         ms, _, _, megabytes = _burst(CRONKIT, jobs)

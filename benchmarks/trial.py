@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import psutil
 
-from tests.support import wait_until
+from tests.support import free_port, wait_until
 from tests.support.proxy import Proxy
 from tests.support.redis import RedisServer
 
@@ -49,6 +49,7 @@ class Trial(ExitStack):
             self.url = f"redis://127.0.0.1:{proxy.port}"
         self._subject, self._replicas = subject, []
         self._workload = {"url": self.url, "jobs": jobs, "tasks": tasks, "due": due, "variant": subject.variant}
+        self._workload["ports"] = [free_port(), free_port()]
         self.callback(self._kill)
 
     def launch(self, command=None):

@@ -1,5 +1,7 @@
 """Every exception that cronkit raises, or gives a meaning to."""
 
+import sys
+
 
 class CronkitError(Exception):
     """The base of every cronkit error."""
@@ -39,3 +41,12 @@ class Aborted(CronkitError):
 
 class DamagedRecord(CronkitError):
     """A stored record cannot be read. It is kept as it is."""
+
+
+def refuse_windows() -> None:
+    """Called before anything is imported that would fail there less clearly."""
+    if sys.platform == "win32":
+        raise UsageError(
+            "On Windows, jobs can be declared, but nothing can run them or use a store, "
+            "as that needs process groups and fork handlers: use WSL or a Linux container"
+        )

@@ -60,7 +60,6 @@ class Clock:
     def __init__(self, runner: EmbeddedRunner, traveller: time_machine.Traveller, now: int, reports: list[Report]):
         self._runner, self._traveller, self._now, self._reports = runner, traveller, now, reports
         self._coordinator = runner.lifecycle.coordinator
-        self._coordinator.pulses.clear()  # `cronkit health` must not take this for a runner.
 
     @property
     def now(self) -> datetime:

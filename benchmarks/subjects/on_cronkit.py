@@ -1,6 +1,7 @@
 """cronkit with no option set: every guarantee is on, and every start and result is logged."""
 
 import os
+import subprocess
 import sys
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
@@ -54,6 +55,18 @@ def build():
     return app
 
 
+def watch(command):
+    """Have the dashboard and the metrics both fetched just as the burst begins."""
+    dashboard, metrics = map(str, workload.SPARE_PORTS)
+    subprocess.Popen([command, "dashboard", "--url", workload.URL, "--port", dashboard], stdout=subprocess.DEVNULL)
+    for port in (dashboard, metrics):
+        fetch = (
+            f"import urllib.request as web, workload; workload.sleep_until({workload.DUE - 0.01}); "
+            f"web.urlopen('http://127.0.0.1:{port}/').read(); workload.sleep_until({workload.DUE + 60})"
+        )
+        subprocess.Popen([sys.executable, "-c", fetch])
+
+
 if __name__ != "__main__":
     app = build()
 elif workload.VARIANT == "embedded":
@@ -63,4 +76,7 @@ else:
         at = datetime.fromtimestamp(workload.DUE, UTC)
         App(workload.URL).tasks.add_many({"name": "work", "at": at} for _ in range(workload.TASKS))
     command = os.path.join(os.path.dirname(sys.executable), "cronkit")
-    os.execv(command, [command, "run", "on_cronkit:app"])
+    options = ["--metrics-port", str(workload.SPARE_PORTS[1])] if workload.VARIANT in ("metrics", "watched") else []
+    if workload.VARIANT == "watched":
+        watch(command)
+    os.execv(command, [command, "run", "on_cronkit:app", *options])

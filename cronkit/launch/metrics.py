@@ -1,9 +1,17 @@
 """Prometheus metrics for `cronkit run --metrics-port`. Labels name a job or a handler, never a task."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 
-from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, start_http_server
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Histogram,
+    ProcessCollector,
+    disable_created_metrics,
+    start_http_server,
+)
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
@@ -22,6 +30,7 @@ class Metrics:
     """An observer. Its counts are this runner's own; the gauges describe the fleet."""
 
     def __init__(self) -> None:
+        disable_created_metrics()  # type: ignore[no-untyped-call]
         self._registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
         self._attempts = Counter("cronkit_attempts", "Finished attempts.", ["name", "status"], registry=registry)
@@ -43,6 +52,8 @@ class Metrics:
             for counter in (self._failures, *self._not_run.values()):
                 counter.labels(name)
         self._registry.register(_FleetGauges(coordinator))
+        # A large scrape holds the GIL, and by default the coordinator would wait 5 ms for it after each system call.
+        sys.setswitchinterval(0.0001)
         try:
             start_http_server(port, host, self._registry)
         except OSError as error:

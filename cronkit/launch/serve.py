@@ -38,8 +38,6 @@ _LAST_RESORT = TIME_AFTER_GRACE + 400
 
 def serve(options: RunOptions) -> int:
     """Run until a signal, or with `once` until what is due is done. Returns the exit code."""
-    if os.name != "posix":
-        raise UsageError("cronkit run needs process groups, which Windows lacks: use WSL or a Linux container")
     console = Console(as_json=options.log_format == "json")
     log.addHandler(console)
     log.setLevel(logging.INFO)

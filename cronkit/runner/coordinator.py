@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 from cronkit.durations import SECOND
 from cronkit.errors import CronkitError
@@ -46,8 +46,7 @@ class Coordinator(Keeper):
         super().__init__(store, manifest, pool, inbox, reports, clock or StoreClock(), once=once)
         self.scribe = Scribe(self.link)
         self.health = HealthFile(store.name, manifest.namespace)
-        self.pulses: list[Callable[[], None]] = [] if once else [self.health.pulse]
-        """Called every few seconds, for as long as the loop turns."""
+        self._shows_health = not once and self.clock.is_real
         self.cutoff = NEVER
         """Nothing that falls due after this is claimed."""
         self.is_idle = False
@@ -103,8 +102,8 @@ class Coordinator(Keeper):
         self._pulse_at = local + PULSE
         self.presence.beat_is_due = self.backlog.is_stale = True
         self.book.refresh_doubts()
-        for pulse in self.pulses:
-            pulse()
+        if self._shows_health:
+            self.health.pulse()
 
     def _start_and_save(self, local: float, now: int, blocked: Counter[str]) -> bool:
         book, running = self.book, len(self.supervisor.attempts)
@@ -170,7 +169,8 @@ class Coordinator(Keeper):
                     log.warning("%s", message.text)
                 case Refusal():
                     log.error("%s", message.reason)
-        self.supervisor.review(worker)
+        if worker.ready:
+            self.supervisor.review(worker)
 
     def exited(self, worker: Worker, how: str) -> None:
         self.supervisor.exited(worker, how)

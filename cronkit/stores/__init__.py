@@ -3,7 +3,7 @@
 import pkgutil
 from collections.abc import Callable
 
-from cronkit.errors import UsageError
+from cronkit.errors import UsageError, refuse_windows
 from cronkit.stores.contract import BATCH, BATCH_BYTES, FORMAT, HISTORY, Page, Place, Row, Stamp, Store, Tally, Write
 from cronkit.stores.urls import redact, resolve_namespace, resolve_url, scheme_of
 
@@ -37,6 +37,7 @@ _BUILT_IN = {
 
 def open_store(url: str, namespace: str) -> Store:
     """The store at `url`. No connection is made until the first call."""
+    refuse_windows()
     scheme = scheme_of(url)
     if scheme is None:
         raise UsageError(

@@ -1,6 +1,6 @@
 import pytest
 
-from cronkit.cli.times import span
+from cronkit.durations import span
 from cronkit.launch.options import RunOptions
 from tests.support import free_port
 

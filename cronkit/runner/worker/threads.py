@@ -5,7 +5,8 @@ from collections import deque
 from collections.abc import Callable, Iterable
 
 JOB_THREAD = "cronkit-job"
-_IDLE_SECONDS = 60
+_IDLE_SECONDS = 2
+"""Short, since a thread is cheap to start, and a long wait would keep the count at its highest peak."""
 
 
 class Threads:
@@ -49,7 +50,7 @@ class Threads:
         while True:
             self._one_is_waking = False
             self._work_until_none_is_left(bell)
-            if self._closed or not (bell.acquire(timeout=_IDLE_SECONDS) or self._was_woken_after_all(bell)):
+            if self._closed or not (bell.acquire(timeout=_IDLE_SECONDS) or self._is_still_wanted(bell)):
                 return
 
     def _work_until_none_is_left(self, bell: threading.Lock) -> None:
@@ -67,9 +68,10 @@ class Threads:
             call()
             del call
 
-    def _was_woken_after_all(self, bell: threading.Lock) -> bool:
+    def _is_still_wanted(self, bell: threading.Lock) -> bool:
+        """It may have been woken just now, and the last idle thread stays for the next tick."""
         with self._lock:
-            if bell in self._asleep:
+            if len(self._asleep) > 1 and bell in self._asleep:
                 self._asleep.remove(bell)
                 return False
         return bell.acquire()
