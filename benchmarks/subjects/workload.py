@@ -11,7 +11,7 @@ TASKS = _asked["tasks"]
 DUE = _asked["due"]
 """The epoch second of the one tick, or None for a tick every second. Tasks are stored by then, and begin then."""
 VARIANT = _asked["variant"]
-SPARE_PORTS = _asked["ports"]
+SPARE_PORTS = _asked.get("ports")
 IS_FIRST = os.environ["REPLICA"] == "0"
 
 _starts = os.open(f"starts-{os.environ['REPLICA']}", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
