@@ -59,4 +59,7 @@ if __name__ == "__main__":
     # A service manager signals every process of the runner, and the drain needs the guard.
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
-    (guard_with_kernel if sys.platform == "linux" else guard_by_waiting)(int(sys.argv[1]))
+    try:
+        (guard_with_kernel if sys.platform == "linux" else guard_by_waiting)(int(sys.argv[1]))
+    except ConnectionError:  # The coordinator died with a reply unread.
+        os.killpg(int(sys.argv[1]), SIGKILL)

@@ -106,6 +106,8 @@ class Client:
             entries = self.entries[job.name].values()
             first = min(ms(entry.scheduled_at) - (entry.count - 1) * min(periods) for entry in entries)
             accounts[job.name] = _account(entries, periods, first, job.skipped + job.missed)
+            if job.running:  # The last kill cut it short, perhaps before its first mark, and nobody is left to say so.
+                accounts[job.name].lost.add(ms(job.running.scheduled_at))
         for event in _events(logs) if erasures else ():
             if event.get("status") in STOPPED and event["job"] in accounts:
                 accounts[event["job"]].lost.add(ms(datetime.fromisoformat(event["scheduled_at"])))
