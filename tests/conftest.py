@@ -3,6 +3,13 @@ import os
 import pytest
 
 
+def pytest_configure(config):
+    # Linux shares the processors between sessions, and every cronkit worker is a session. In a single one, all the
+    # tests and their servers would together get no more than one busy worker does, and stall for seconds.
+    if hasattr(config, "workerinput"):
+        os.setsid()
+
+
 @pytest.fixture(autouse=True)
 def no_ambient_settings(monkeypatch):
     """A developer's own CRONKIT_URL must never receive a test's writes."""
