@@ -104,7 +104,7 @@ class Client:
         for job in self.app.status().jobs:
             periods = {period * 1000 for period in JOBS[job.name].periods if period}
             entries = self.entries[job.name].values()
-            first = min(ms(entry.scheduled_at) - (entry.count - 1) * min(periods) for entry in entries)
+            first = min(_oldest_tick(entry, entries, min(periods)) for entry in entries)
             accounts[job.name] = _account(entries, periods, first, job.skipped + job.missed)
             if job.running:  # The last kill cut it short, perhaps before its first mark, and nobody is left to say so.
                 accounts[job.name].lost.add(ms(job.running.scheduled_at))
@@ -120,6 +120,17 @@ class Client:
                 not_run = sum(entry.count for entry in entries if entry.status in NOT_RUN)
                 accounts[task.subject] = _account(entries, {period}, first, not_run)
         return accounts
+
+
+def _oldest_tick(entry, entries, period):
+    """A stretch stays open until an attempt ends, so it can span a tick that was claimed meanwhile."""
+    attempted = {ms(one.scheduled_at) for one in entries if one.attempt}
+    tick = ms(entry.scheduled_at)
+    for _ in range(entry.count - 1):
+        tick -= period
+        while tick in attempted:
+            tick -= period
+    return tick
 
 
 def _account(entries, periods, first, not_run):
