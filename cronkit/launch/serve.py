@@ -20,13 +20,13 @@ from cronkit.launch.options import FIRST_WORKER, FORCED_NAMESPACE, FORCED_URL, L
 from cronkit.runner.clock import NEVER, uptime
 from cronkit.runner.coordinator import Coordinator
 from cronkit.runner.inbox import Inbox
-from cronkit.runner.journal import timestamp
 from cronkit.runner.lifecycle import TIME_AFTER_GRACE, Lifecycle
 from cronkit.runner.messages import Manifest, Refusal
 from cronkit.runner.pool import Pool
 from cronkit.runner.summary import Summary, Tally
 from cronkit.runner.workers import ProcessWorker, Switchboard
 from cronkit.stores import open_store, resolve_namespace, resolve_url
+from cronkit.text import exact
 
 if TYPE_CHECKING:
     from cronkit.launch.metrics import Metrics
@@ -162,6 +162,6 @@ def _report(summary: Summary) -> int:
         summary.ok,
         summary.failed,
         summary.retrying,
-        f"Next due at {timestamp(round(next_due.timestamp() * SECOND))}." if next_due else "Nothing more is scheduled.",
+        f"Next due at {exact(next_due)}." if next_due else "Nothing more is scheduled.",
     )
     return int(summary.failed > 0)
