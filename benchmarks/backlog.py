@@ -5,8 +5,8 @@ import time
 from functools import partial
 
 from benchmarks.sites import COMMAND, TARGET, TrialOn, milliseconds, unique
-from cronkit.api.task_args import MOST_BYTES
-from cronkit.api.task_input import MOST_TAG_VALUES
+from cronkit.client.tasks.args import MOST_BYTES
+from cronkit.client.tasks.options import MOST_TAG_VALUES
 
 _SECONDS_WATCHED = 4
 

@@ -8,7 +8,7 @@ import time
 from benchmarks.figures import Figure
 from benchmarks.trial import APSCHEDULER_ON_REDIS, CRONKIT, DOCKET, HUEY, Trial, usual_environment
 from cronkit import App
-from cronkit.ledger.layout import JOBS
+from cronkit.storage.layout import JOBS
 from tests.support import wait_until
 
 _COMMAND = os.path.join(os.path.dirname(sys.executable), "cronkit")

@@ -10,7 +10,7 @@ from contextlib import closing, contextmanager
 from benchmarks.subjects.on_any_store import build
 from benchmarks.trial import Subject, Trial
 from cronkit import App
-from tests.api.world import World
+from tests.client.world import World
 from tests.support.databases import MariadbServer, PostgresqlServer
 from tests.support.redis import RedisServer
 

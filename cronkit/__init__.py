@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from cronkit.api.app import App
-from cronkit.api.app import default_app as app
+from cronkit.application import App
+from cronkit.application import default_app as app
 from cronkit.definitions.backoff import exponential
 from cronkit.definitions.context import Context
 from cronkit.definitions.hooks import Event
@@ -24,34 +24,99 @@ from cronkit.schedules import Schedule, between, parse_schedule
 
 cron = app.cron
 
+# These are imported on first use, so that declaring a job stays quick.
+_RESULT_TYPES = {
+    "cronkit.client.results": (
+        "Attempt",
+        "Backlog",
+        "Checked",
+        "Damaged",
+        "DeclaredHandler",
+        "DeclaredJob",
+        "JobStatus",
+        "Progress",
+        "Running",
+        "RunnerStatus",
+        "Status",
+        "Steered",
+        "Triggered",
+    ),
+    "cronkit.policy.status": ("JobState",),
+    "cronkit.client.jobs.logs": ("Log",),
+    "cronkit.client.jobs.survey": ("Survey",),
+    "cronkit.client.tasks.results": ("TaskInfo", "TaskPage"),
+    "cronkit.storage.summary": ("Summary",),
+}
+
 if TYPE_CHECKING:
     from cronkit import testing as testing
+    from cronkit.client.jobs.logs import Log
+    from cronkit.client.jobs.survey import Survey
+    from cronkit.client.results import (
+        Attempt,
+        Backlog,
+        Checked,
+        Damaged,
+        DeclaredHandler,
+        DeclaredJob,
+        JobStatus,
+        Progress,
+        RunnerStatus,
+        Running,
+        Status,
+        Steered,
+        Triggered,
+    )
+    from cronkit.client.tasks.results import TaskInfo, TaskPage
+    from cronkit.policy.status import JobState
+    from cronkit.storage.summary import Summary
 else:
 
     def __getattr__(name):
-        """`cronkit.testing` loads the runner and time-machine, so it is imported on first use."""
-        if name != "testing":
-            raise AttributeError(f"module 'cronkit' has no attribute {name!r}")
         from importlib import import_module
 
-        return import_module("cronkit.testing")
+        if name == "testing":
+            return import_module("cronkit.testing")
+        for module, names in _RESULT_TYPES.items():
+            if name in names:
+                return getattr(import_module(module), name)
+        raise AttributeError(f"module 'cronkit' has no attribute {name!r}")
 
 
 __all__ = [
     "AbortSignal",
     "Aborted",
     "App",
+    "Attempt",
+    "Backlog",
+    "Checked",
     "Context",
     "CronkitError",
+    "Damaged",
     "DamagedRecord",
+    "DeclaredHandler",
+    "DeclaredJob",
     "Event",
+    "JobState",
+    "JobStatus",
+    "Log",
     "NoRetry",
     "NoStore",
     "NotFound",
+    "Progress",
+    "RunnerStatus",
+    "Running",
     "Schedule",
     "ScheduleError",
+    "Status",
+    "Steered",
     "StoreUnavailable",
     "StoreVersionError",
+    "Summary",
+    "Survey",
+    "TaskInfo",
+    "TaskPage",
+    "Triggered",
     "UsageError",
     "app",
     "between",

@@ -5,23 +5,21 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
-from functools import partial
 
 import time_machine
 from msgspec.structs import asdict
 
-from cronkit.api.app import App
-from cronkit.api.embedded import EmbeddedRunner
-from cronkit.api.results import Attempt
+from cronkit.application import App
+from cronkit.client.results import Attempt
 from cronkit.definitions.context import moment
 from cronkit.durations import SECOND, Duration, to_ms
 from cronkit.errors import UsageError
-from cronkit.runner.clock import SimulatedClock, uptime
-from cronkit.runner.reports import Report
+from cronkit.runner.coordinator import Mode
+from cronkit.runner.embedded import EmbeddedRunner
+from cronkit.runner.events import Report
+from cronkit.uptime import uptime
 
 __all__ = ["Clock", "Run", "simulate"]
-
-_CONCURRENCY = 1000
 
 
 class Run(Attempt, frozen=True, kw_only=True):
@@ -42,11 +40,8 @@ def simulate(app: App, start: datetime | str | None = None) -> Iterator["Clock"]
     if not isinstance(app, App):
         raise UsageError(f"simulate needs a cronkit.App, not a {type(app).__name__}. For @cron jobs, pass cronkit.app")
     now, reports = _start_of(start), list[Report]()
-    make_runner = partial(
-        EmbeddedRunner, app, _CONCURRENCY, once=False, clock=SimulatedClock(), observers=[reports.extend]
-    )
-    with time_machine.travel(_seconds(now), tick=False) as traveller, app._simulating(make_runner) as runner:
-        clock = Clock(runner, traveller, now, reports)
+    with time_machine.travel(_seconds(now), tick=False) as traveller, app._simulating(reports.extend) as runner:
+        clock = Clock(app, runner, traveller, now, reports)
         try:
             clock._store_jobs()
             yield clock
@@ -57,9 +52,11 @@ def simulate(app: App, start: datetime | str | None = None) -> Iterator["Clock"]
 class Clock:
     """What `simulate` gives. Nothing runs except within `advance`."""
 
-    def __init__(self, runner: EmbeddedRunner, traveller: time_machine.Traveller, now: int, reports: list[Report]):
+    def __init__(
+        self, app: App, runner: EmbeddedRunner, traveller: time_machine.Traveller, now: int, reports: list[Report]
+    ):
         self._runner, self._traveller, self._now, self._reports = runner, traveller, now, reports
-        self._coordinator = runner.lifecycle.coordinator
+        self._hooks, self._coordinator = app.registry.hooks, runner.lifecycle.coordinator
 
     @property
     def now(self) -> datetime:
@@ -82,11 +79,11 @@ class Clock:
 
     def _run_due(self) -> float:
         """Returns when there will be more to do."""
-        coordinator, heard = self._coordinator, len(self._reports)
-        coordinator.inbox.serve(0)  # Jobs added since the last step.
+        coordinator, earlier = self._coordinator, len(self._reports)
+        coordinator.wait(0)  # Jobs added since the last step.
         due = self._runner.lifecycle.run_due()
         coordinator.reports.flush()
-        if any(report.event in self._runner.hooked_events for report in self._reports[heard:]):
+        if any(report.event in self._hooks for report in self._reports[earlier:]):
             self._runner.host.wait_for_hooks()
             return self._now  # A hook may have added a task or triggered a job.
         return math.inf if due is None else due
@@ -94,7 +91,7 @@ class Clock:
     def _store_jobs(self) -> None:
         """So that they can be paused, triggered and shown before the first `advance`."""
         coordinator = self._coordinator
-        coordinator.cutoff = -1
+        coordinator.enter(Mode.LOAD)
         while not (coordinator.is_idle and self._runner.host.ready):
             coordinator.turn(uptime() + 1)
 

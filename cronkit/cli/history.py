@@ -10,12 +10,12 @@ import typer
 from cronkit.cli.options import AppTarget, Job, Json, Namespace, Url, open_app
 from cronkit.cli.output import say, say_json
 from cronkit.cli.table import Cell, Line, table
-from cronkit.cli.wording import counted, headline
+from cronkit.display.phrases import counted, headline
 from cronkit.durations import span
 from cronkit.text import exact
 
 if TYPE_CHECKING:
-    from cronkit.api.results import Attempt
+    from cronkit.client.results import Attempt
 
 commands = typer.Typer()
 

@@ -16,7 +16,7 @@ from cronkit.text import exact, printable
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from cronkit.api.logs import Log
+    from cronkit.client.jobs.logs import Log
 
 commands = typer.Typer()
 _POLL_SECONDS = 0.2

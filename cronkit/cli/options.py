@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from cronkit import App
-from cronkit.api.connection import real_stores_set_aside
+from cronkit.client.store_settings import throwaway_store
 
 Job = Annotated[str, typer.Argument(metavar="JOB", help="The job's name.")]
 Target = Annotated[str, typer.Argument(metavar="TARGET", help="module:app, module, file.py or file.toml.")]
@@ -27,7 +27,7 @@ def open_app(target: str | None, url: str | None = None, namespace: str | None =
         return App(url, namespace)
     from cronkit.launch.target import load_app
 
-    with real_stores_set_aside(), redirect_stdout(sys.stderr):  # What the module prints must not end up in the JSON.
+    with throwaway_store(), redirect_stdout(sys.stderr):  # What the module prints must not end up in the JSON.
         app = load_app(target)
     app.configure(url, namespace)
     return app

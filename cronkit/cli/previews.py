@@ -10,8 +10,8 @@ from cronkit import App, parse_schedule
 from cronkit.cli.options import Json, Target, open_app
 from cronkit.cli.output import say, say_json, styled
 from cronkit.cli.table import Cell, Line, table, wrapped
-from cronkit.cli.times import clock, in_words, read_time
-from cronkit.cli.wording import counted, with_zone
+from cronkit.display.phrases import counted, with_zone
+from cronkit.display.times import clock, in_words, read_time
 
 commands = typer.Typer()
 

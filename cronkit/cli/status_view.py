@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 
 from cronkit.cli.output import styled, terminal_width
 from cronkit.cli.table import Cell, Line, fields, table
-from cronkit.cli.times import in_full, relative
-from cronkit.cli.wording import NO_HANDLER, counted, headline, running_in_words, with_zone
+from cronkit.display.phrases import NO_HANDLER, counted, headline, job_remarks, with_zone
+from cronkit.display.times import in_full, relative
 from cronkit.durations import span
 from cronkit.text import rerun_job_command
 
 if TYPE_CHECKING:
-    from cronkit.api.results import Backlog, JobStatus, Status
+    from cronkit.client.results import Backlog, JobStatus, Status
 
 _MOST_NAMED = 5
 _ROOM_FOR_ZONES = 120
@@ -51,7 +51,7 @@ def _some_of(names: list[str]) -> str:
 
 def _job_lines(job: JobStatus, now: datetime, zone_below: bool) -> list[Line]:
     last = job.last_run
-    notes = job_remarks(job, now)
+    notes: list[Cell] = [*job_remarks(job, now)]
     if last and last.error:
         notes.append((headline(last.error), last.status))
     if job.skipped or job.missed:
@@ -72,25 +72,6 @@ def _job_lines(job: JobStatus, now: datetime, zone_below: bool) -> list[Line]:
 
 def _next_run(job: JobStatus, now: datetime) -> str:
     return "due" if job.next_run_at and job.next_run_at <= now else relative(job.next_run_at, now)
-
-
-def job_remarks(job: JobStatus, now: datetime) -> list[Cell]:
-    remarks: list[Cell] = []
-    if job.running and job.has_runner:
-        remarks.append((running_in_words(job.running, now), "running"))
-    elif job.running:
-        ends = job.running.lease_ends_at
-        lease = f"the lease {'ends' if ends > now else 'ended'} {relative(ends, now)}"
-        remarks.append((f"its runner fell silent during an attempt; {lease}", "lost"))
-    if job.overdue and job.next_run_at and job.next_run_at < now:
-        remarks.append((f"was due {relative(job.next_run_at, now)}", "failed"))
-    if job.paused and job.state != "paused":
-        remarks.append(("paused from the end of this attempt", "paused"))
-    if job.triggers:
-        remarks.append(f"{counted(job.triggers, 'triggered run')} waiting")
-    if job.dropped_at and not job.has_runner:
-        remarks.append((f"dropped by a newer deploy {relative(job.dropped_at, now)}", "quiet"))
-    return remarks
 
 
 def _ticks_not_run(job: JobStatus) -> str:

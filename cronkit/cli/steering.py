@@ -8,7 +8,7 @@ from cronkit import DamagedRecord
 from cronkit.cli.options import AppTarget, Job, Json, Namespace, Url, open_app
 from cronkit.cli.output import report, say, say_json, styled, warn
 from cronkit.cli.table import wrapped
-from cronkit.cli.times import clock, read_time
+from cronkit.display.times import clock, read_time
 from cronkit.durations import span
 from cronkit.text import command, exact
 

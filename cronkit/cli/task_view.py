@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 
 from cronkit.cli.history import attempts_table
 from cronkit.cli.table import Cell, Line, fields, table
-from cronkit.cli.times import in_full, relative
-from cronkit.cli.wording import NO_HANDLER, headline, running_in_words, with_zone
+from cronkit.display.phrases import NO_HANDLER, headline, running_in_words, with_zone
+from cronkit.display.times import in_full, relative
 from cronkit.text import retry_task_command
 
 if TYPE_CHECKING:
-    from cronkit.api.task_results import TaskInfo
+    from cronkit.client.tasks.results import TaskInfo
 
 
 def tasks_table(tasks: list[TaskInfo], now: datetime) -> list[str]:

@@ -11,8 +11,8 @@ from cronkit import NotFound, UsageError
 from cronkit.cli.options import AppTarget, Json, Namespace, Url, open_app
 from cronkit.cli.output import report, say, say_json, warn
 from cronkit.cli.task_view import task_in_detail, tasks_table
-from cronkit.cli.times import read_time
-from cronkit.cli.wording import counted
+from cronkit.display.phrases import counted
+from cronkit.display.times import read_time
 
 commands = typer.Typer(help="Add, inspect and cancel stored tasks.")
 

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, asynccontextmanager, contextmanager
 
-from cronkit.api.app import App
+from cronkit.application import App
 from cronkit.errors import UsageError
 
 try:
@@ -24,12 +24,9 @@ def set_up() -> None:
 
 def manage_connections(app: App) -> None:
     """Give each attempt database connections of its own. `cronkit run` calls this; an embedded app does so itself."""
-    registry = app.registry
-    if _around not in registry.around_functions:
-        app.around(_around)
+    if _around not in app.registry.around_functions:
         # Outermost, so that a transaction which the user's own `around` opens has ended before the close.
-        registry.arounds.insert(0, registry.arounds.pop())
-        registry.around_functions.insert(0, registry.around_functions.pop())
+        app.registry.add_around(_around, outermost=True)
 
 
 @contextmanager

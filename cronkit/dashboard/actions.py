@@ -8,9 +8,9 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from cronkit import App
-from cronkit.cli.times import read_time
 from cronkit.dashboard.pages import app_of
 from cronkit.dashboard.rendering import done
+from cronkit.display.times import read_time
 from cronkit.text import exact
 
 

@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 from statistics import median
 from typing import NamedTuple
 
-from cronkit.api.results import Attempt, Running
+from cronkit.client.results import Attempt, Running
 
 _FEWEST_COLUMNS = 24
 _SHORTEST_TIMELINE = timedelta(seconds=10)

@@ -6,7 +6,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from cronkit import App, DamagedRecord, NotFound, UsageError
-from cronkit.api.survey import Condition
+from cronkit.client.jobs.survey import Condition
 from cronkit.dashboard.charts import durations, timeline
 from cronkit.dashboard.rendering import render
 from cronkit.policy.records import TaskStatus

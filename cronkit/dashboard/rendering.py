@@ -12,11 +12,10 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, PlainTextResponse, RedirectResponse, Response
 
-from cronkit.api.results import Attempt, JobStatus
-from cronkit.cli.status_view import job_remarks
-from cronkit.cli.times import clock, relative
-from cronkit.cli.wording import NO_HANDLER, counted, headline
+from cronkit.client.results import Attempt, JobStatus
 from cronkit.dashboard.links import here, link, own_path, way_back
+from cronkit.display.phrases import NO_HANDLER, counted, headline, job_remarks
+from cronkit.display.times import clock, relative
 from cronkit.durations import span
 from cronkit.errors import CronkitError, NoStore, NotFound, StoreUnavailable, UsageError
 from cronkit.text import exact, printable
@@ -113,7 +112,7 @@ def _outcome(entry: Attempt, tz: str) -> str:
 
 def _remarks_as_text(job: JobStatus, now: datetime) -> list[str]:
     without_bar = replace(job, running=job.running and replace(job.running, progress=None))  # The page draws its own.
-    return [remark if isinstance(remark, str) else remark[0] for remark in job_remarks(without_bar, now)]
+    return [text for text, _ in job_remarks(without_bar, now)]
 
 
 def _can_rerun(attempt: Attempt, job: JobStatus, attempts: list[Attempt]) -> bool:

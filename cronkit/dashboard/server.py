@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 import uvicorn
 
 from cronkit import App, CronkitError, UsageError
-from cronkit.dashboard.guard import is_loopback
+from cronkit.dashboard.access import is_loopback
 from cronkit.dashboard.site import create_dashboard
 from cronkit.dashboard.tokens import Token
 

@@ -11,7 +11,7 @@ from starlette.staticfiles import StaticFiles
 
 from cronkit import App, CronkitError, UsageError
 from cronkit.dashboard import actions, pages
-from cronkit.dashboard.guard import Auth, Guard, check_auth, read_hosts
+from cronkit.dashboard.access import AccessControl, Auth, check_auth, read_hosts
 from cronkit.dashboard.rendering import compile_templates, problem
 
 
@@ -35,7 +35,7 @@ def create_dashboard(app: App, *, auth: Auth | None = None, hosts: Iterable[str]
             *actions.ROUTES,
             Mount("/static", StaticFiles(directory=Path(__file__).with_name("static"))),
         ],
-        middleware=[Middleware(Guard, auth=check_auth(auth), hosts=read_hosts(hosts))],
+        middleware=[Middleware(AccessControl, auth=check_auth(auth), hosts=read_hosts(hosts))],
         exception_handlers={CronkitError: problem, HTTPException: problem},
     )
     site.state.cronkit = app

@@ -26,7 +26,7 @@ def derive_run_id(namespace: str, key: str, tick: int) -> str:
     return str(uuid5(NAMESPACE_OID, f"cronkit/{namespace}/{key}/{tick}"))
 
 
-class Facts(Protocol):
+class AttemptFacts(Protocol):
     key: str
     name: str
     tick: int
@@ -36,11 +36,11 @@ class Facts(Protocol):
     last_success: int | None
 
 
-class Source(Protocol):
+class ContextSource(Protocol):
     """The runner's side of an attempt."""
 
     @property
-    def start(self) -> Facts: ...
+    def start(self) -> AttemptFacts: ...
     @property
     def signal(self) -> AbortSignal: ...
     @property
@@ -54,7 +54,7 @@ class Context:
 
     __slots__ = ("_source",)
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: ContextSource) -> None:
         self._source = source
 
     @property

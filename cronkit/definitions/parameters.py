@@ -3,7 +3,8 @@
 import inspect
 import re
 from collections.abc import Callable, Iterable
-from functools import lru_cache, partial
+from contextlib import suppress
+from functools import lru_cache, partial, wraps
 from typing import Any, NamedTuple
 
 from cronkit.definitions.context import Context
@@ -79,3 +80,20 @@ def _is_context(parameter: inspect.Parameter) -> bool:
     if isinstance(annotation, str):
         return parameter.name == "ctx" or bool(re.fullmatch(_CONTEXT_AS_TEXT, annotation))
     return parameter.name == "ctx" or annotation is Context or Context in getattr(annotation, "__args__", ())
+
+
+def taking_one(fn: Callable[..., Any], what: str, parameter: str) -> Callable[[Any], Any]:
+    """`fn` as a function of one argument, which it may ignore."""
+    signature = inspect.signature(fn)
+    with suppress(TypeError):
+        signature.bind(None)
+        return fn
+    try:
+        signature.bind()
+    except TypeError:
+        raise UsageError(f"{what} {fn!r} takes {signature}: it must take ({parameter}) or nothing") from None
+    return wraps(fn)(partial(_without_argument, fn))
+
+
+def _without_argument(fn: Callable[[], Any], _: object) -> Any:
+    return fn()

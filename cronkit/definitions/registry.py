@@ -1,14 +1,17 @@
 """Everything that an app declares."""
 
+import inspect
 from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager, AbstractContextManager
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, asynccontextmanager, contextmanager
 from typing import Any
 
 from cronkit.definitions.definition import Definition
+from cronkit.definitions.hooks import EventName
+from cronkit.definitions.parameters import taking_one
 from cronkit.durations import format_ms
 from cronkit.errors import UsageError
 
-_MOST_DOUBTS = 20
+_MOST_WARNINGS = 20
 
 Around = Callable[..., AbstractContextManager[Any] | AbstractAsyncContextManager[Any]]
 
@@ -23,11 +26,14 @@ class Registry:
         """Outermost first. Each takes the `Context`."""
         self.around_functions: list[Callable[..., Any]] = []
         """As the user wrote them, which is the form that another process can import."""
-        self.sealed = False
-        """`cronkit run` has read it, and would not see anything more."""
+        self._sealed = False
+
+    def seal(self) -> None:
+        """`cronkit run` has read the jobs and handlers, and would not see any more."""
+        self._sealed = True
 
     def add(self, definition: Definition) -> None:
-        if self.sealed:
+        if self._sealed:
             raise UsageError(
                 f"{definition.name!r} ({definition.place}) is declared too late for `cronkit run`, which reads the "
                 "jobs once the app is imported. Declare it on import, or store a task with app.tasks.add(cron=...)."
@@ -39,17 +45,31 @@ class Registry:
             )
         (self.handlers if definition.schedule is None else self.jobs)[definition.name] = definition
 
+    def add_hook(self, event: EventName, fn: Callable[..., Any]) -> None:
+        hook = taking_one(fn, f"The {event} hook", "event")
+        self.hooks.setdefault(event, []).append(hook)
+
+    def add_around(self, fn: Callable[..., Any], *, outermost: bool = False) -> None:
+        manager: Callable[..., Any] = fn
+        if inspect.isgeneratorfunction(fn):
+            manager = contextmanager(fn)
+        elif inspect.isasyncgenfunction(fn):
+            manager = asynccontextmanager(fn)
+        position = 0 if outermost else len(self.arounds)
+        self.arounds.insert(position, taking_one(manager, "@app.around", "ctx"))
+        self.around_functions.insert(position, fn)
+
     def __len__(self) -> int:
         return len(self.jobs) + len(self.handlers)
 
     def definitions(self) -> list[Definition]:
         return [*self.jobs.values(), *self.handlers.values()]
 
-    def doubts(self) -> list[str]:
+    def warnings(self) -> list[str]:
         """What is allowed, but is probably not what was meant."""
         return [
             f"{one.name!r} ({one.place}): backoff is in seconds, so it waits up to "
             f'{format_ms(max(one.backoff.delays))}. For milliseconds, write delays such as "500ms".'
             for one in self.definitions()
             if one.backoff and one.backoff.looks_like_milliseconds
-        ][:_MOST_DOUBTS]
+        ][:_MOST_WARNINGS]

@@ -6,9 +6,9 @@ from collections import deque
 from contextlib import suppress
 from typing import Any
 
-from cronkit.launch.lines import log_line, log_time
-from cronkit.runner.journal import level_of, timestamp, words
-from cronkit.runner.reports import Report
+from cronkit.launch.log_format import log_line, log_time
+from cronkit.runner.events import Report
+from cronkit.runner.reporting.log_lines import describe_report, level_of, timestamp
 from cronkit.text import printable
 
 _MOST_WAITING_BYTES = 64 * 1024 * 1024
@@ -35,7 +35,7 @@ class Console(logging.Handler):
             return
         now, lines = log_time(), []
         for report in reports:
-            level, message = logging.getLevelName(level_of(report)), words(report)
+            level, message = logging.getLevelName(level_of(report)), describe_report(report)
             if report.traceback and not self._as_json:
                 message += "\n" + printable(report.traceback, lines=True)
             lines.append(log_line(now, level, message, _fields(report) if self._as_json else {}, self._as_json))

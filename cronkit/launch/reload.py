@@ -13,7 +13,7 @@ from pathlib import Path
 
 import watchfiles
 
-from cronkit.errors import CronkitError, UsageError
+from cronkit.errors import UsageError
 from cronkit.launch.options import RunOptions
 
 log = logging.getLogger("cronkit")
@@ -44,7 +44,7 @@ class Reloader:
 
     def _start(self) -> subprocess.Popen[bytes]:
         # In a session of its own, it gets Ctrl-C once, from here.
-        command = [sys.executable, "-P", "-m", __name__]
+        command = [sys.executable, "-P", "-m", "cronkit.launch.reload_child"]
         self._runner = runner = subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0, start_new_session=True)
         assert runner.stdin
         runner.stdin.write(pickle.dumps(self._options))
@@ -77,20 +77,3 @@ class Reloader:
         self._stopping.set()
         if self._runner:
             self._runner.terminate()
-
-
-def _stop_with_parent() -> None:
-    os.read(sys.stdin.fileno(), 1)
-    os.kill(os.getpid(), signal.SIGTERM)
-
-
-if __name__ == "__main__":
-    from cronkit.launch.serve import serve
-    from cronkit.text import printable
-
-    given = pickle.load(sys.stdin.buffer)
-    threading.Thread(target=_stop_with_parent, daemon=True).start()
-    try:
-        sys.exit(serve(given))
-    except CronkitError as error:
-        sys.exit(printable(str(error), lines=True))

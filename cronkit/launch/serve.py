@@ -6,6 +6,7 @@ import logging
 import os
 import signal
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
@@ -15,21 +16,22 @@ from cronkit.durations import SECOND
 from cronkit.errors import StoreVersionError, UsageError
 from cronkit.launch.banner import announce
 from cronkit.launch.console import Console
-from cronkit.launch.lines import LOG_FORMAT
+from cronkit.launch.log_format import LOG_FORMAT
 from cronkit.launch.options import FIRST_WORKER, FORCED_NAMESPACE, FORCED_URL, LAUNCH_TOKEN, RunOptions
-from cronkit.runner.clock import NEVER, uptime
 from cronkit.runner.coordinator import Coordinator
 from cronkit.runner.inbox import Inbox
 from cronkit.runner.lifecycle import TIME_AFTER_GRACE, Lifecycle
-from cronkit.runner.messages import Manifest, Refusal
-from cronkit.runner.pool import Pool
-from cronkit.runner.summary import Summary, Tally
-from cronkit.runner.workers import ProcessWorker, Switchboard
+from cronkit.runner.processes.handle import ProcessWorker, WorkerExited, WorkerSent
+from cronkit.runner.processes.pool import WorkerPool
+from cronkit.runner.reporting.event_counter import EventCounter
+from cronkit.storage.summary import Summary
 from cronkit.stores import open_store, resolve_namespace, resolve_url
 from cronkit.text import exact
+from cronkit.uptime import NEVER, uptime
+from cronkit.worker.protocol import LoadFailed, Manifest
 
 if TYPE_CHECKING:
-    from cronkit.launch.metrics import Metrics
+    from cronkit.runner.reporting.metrics import Metrics
 
 log = logging.getLogger("cronkit")
 
@@ -55,7 +57,9 @@ def serve(options: RunOptions) -> int:
 class _Server:
     def __init__(self, options: RunOptions, console: Console) -> None:
         self._options, self._console = options, console
-        self._inbox, self._board = Inbox(), Switchboard()
+        self._inbox = Inbox()
+        self._early: list[object] = []
+        """Messages that came before there was a coordinator."""
         self._lifecycle: Lifecycle | None = None
         self._signals = 0
         self._env = {FIRST_WORKER: "1", LAUNCH_TOKEN: os.urandom(16).hex(), LOG_FORMAT: options.log_format}
@@ -64,9 +68,7 @@ class _Server:
             self._env |= dict.fromkeys([FORCED_URL, "CRONKIT_URL"], resolve_url(options.url))
         if options.namespace is not None:
             self._env |= dict.fromkeys([FORCED_NAMESPACE, "CRONKIT_NAMESPACE"], resolve_namespace(options.namespace))
-        self._pool = Pool(
-            lambda: ProcessWorker([options.target], self._env, self._inbox, self._board), options.processes
-        )
+        self._pool = WorkerPool(lambda: ProcessWorker([options.target], self._env, self._inbox), options.processes)
 
     def run(self) -> int:
         for number in (signal.SIGTERM, signal.SIGINT):
@@ -85,21 +87,22 @@ class _Server:
             with suppress(UsageError):  # The app may name another store.
                 open_store(likely_url, "default")  # Its driver is slow to import, and the worker is busy importing too.
         while not self._signals:
-            for message in (message for _, messages in self._board.early for message in messages):
-                if isinstance(message, Refusal):
+            if not self._pool.workers:
+                raise UsageError(f"{self._options.target} could not be imported: its process did not start")
+            self._early += (received := self._inbox.take(NEVER))
+            for message in (message for one in received if isinstance(one, WorkerSent) for message in one.messages):
+                if isinstance(message, LoadFailed):
                     raise UsageError(message.reason)
                 if isinstance(message, Manifest):
                     self._env |= {FORCED_URL: message.url, FORCED_NAMESPACE: message.namespace}
                     return message
-            if self._board.exits or not self._pool.workers:
-                how = self._board.exits[0][1] if self._board.exits else "did not start"
-                raise UsageError(f"{self._options.target} could not be imported: its process {how}")
-            self._inbox.serve(NEVER)
+            for exited in (one for one in received if isinstance(one, WorkerExited)):
+                raise UsageError(f"{self._options.target} could not be imported: its process {exited.how}")
         return None
 
     def _serve(self, manifest: Manifest) -> int:
-        options, tally = self._options, Tally()
-        names = [duty.name for duty in manifest.duties]
+        options, counter = self._options, EventCounter()
+        names = [spec.name for spec in manifest.specs]
         for name in sorted(set(options.only) - set(names)):
             raise UsageError(f"--only {name!r}: {options.target} has no such job or handler.{suggest(name, names)}")
         store = open_store(manifest.url, manifest.namespace)
@@ -109,23 +112,24 @@ class _Server:
             manifest,
             self._pool,
             self._inbox,
-            filter(None, [self._console, metrics, tally if options.once else None]),
+            filter(None, [self._console, metrics, counter if options.once else None]),
             concurrency=options.concurrency,
             only=options.only,
             once=options.once,
+            fatal=StoreVersionError,
         )
         if metrics and options.metrics_port:
-            metrics.serve(coordinator, options.metrics_host, options.metrics_port)
+            _serve_metrics(metrics, coordinator, options.only or names, options.metrics_host, options.metrics_port)
         announce(coordinator, manifest.namespace)
-        self._board.connect(coordinator)
+        while self._early:
+            coordinator.receive(self._early.pop(0))
         self._lifecycle = lifecycle = Lifecycle(coordinator, options.grace)
         if self._signals:
             return 0
         gc.freeze()
         gc.set_threshold(100_000)  # A burst makes many objects and no cycles.
         if options.once:
-            return _report(lifecycle.run_once(tally))
-        coordinator.gives_up_on = StoreVersionError
+            return _report(lifecycle.run_once(counter))
         lifecycle.run_forever()
         log.info("Stopped.")
         return 0
@@ -149,9 +153,16 @@ class _Server:
 def _metrics() -> "Metrics":
     if find_spec("prometheus_client") is None:
         raise UsageError("--metrics-port needs the extra `metrics`: pip install prometheus-client")
-    from cronkit.launch.metrics import Metrics
+    from cronkit.runner.reporting.metrics import Metrics
 
     return Metrics()
+
+
+def _serve_metrics(metrics: "Metrics", coordinator: Coordinator, names: Iterable[str], host: str, port: int) -> None:
+    from cronkit.runner.reporting.metrics import Gauges
+
+    gauges = Gauges(coordinator.connection, coordinator.cache, coordinator.supervisor, coordinator.heartbeat.me)
+    metrics.serve(names, gauges, host, port)
 
 
 def _report(summary: Summary) -> int:

@@ -10,8 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
 
-from cronkit.api.app import App, default_app
-from cronkit.api.hosting import Hosting
+from cronkit.application import App, default_app, start_replaced_by
 from cronkit.errors import UsageError
 
 log = logging.getLogger("cronkit")
@@ -26,7 +25,7 @@ class ImportFailed(UsageError):
 
 def load_app(target: str, warn: Callable[[str], object] = log.warning) -> App:
     if target.lower().endswith(".toml"):
-        from cronkit.sidekiq import load_file
+        from cronkit.sources.ponos import load_file
 
         return load_file(Path(target))
     source, attribute = split_target(target)
@@ -47,8 +46,8 @@ def load_app(target: str, warn: Callable[[str], object] = log.warning) -> App:
         if not app.registry:
             raise UsageError(f"{target} has no jobs.{others}")
         warn(f"Some jobs will not run, because they are not on {target}.{others}")
-    for doubt in app.registry.doubts():
-        warn(doubt)
+    for warning in app.registry.warnings():
+        warn(warning)
     if os.environ.get("DJANGO_SETTINGS_MODULE"):
         from cronkit.contrib.django import manage_connections
 
@@ -78,17 +77,15 @@ def app_name(target: str) -> str:
 @contextmanager
 def importing(source: str, instead_of_start: Callable[[], None] = lambda: None) -> Iterator[None]:
     """Run the user's top-level code, which starts no runner of its own and whose errors show only its frames."""
-    Hosting.instead_of_start = instead_of_start
     try:
-        yield
+        with start_replaced_by(instead_of_start):
+            yield
     except UsageError:
         raise
     except (Exception, SystemExit) as error:
         report = traceback.TracebackException.from_exception(error)
         report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(_MACHINERY)]
         raise ImportFailed(f"{source} could not be imported:\n{''.join(report.format()).rstrip()}") from None
-    finally:
-        Hosting.instead_of_start = None
 
 
 def _import_module(name: str) -> ModuleType:
@@ -124,7 +121,7 @@ def _import_file(path: Path) -> ModuleType:
 def _other_apps(module: ModuleType, source: str, chosen: App | None) -> str:
     """A sentence for each other app that has jobs, with the fix."""
     sentences = []
-    for other in App.every:
+    for other in App.instances:
         if other is chosen or not (definitions := other.registry.definitions()):
             continue
         what = f"{definitions[0].name!r} ({definitions[0].place})"

@@ -1,14 +1,14 @@
-"""The rules for ticks, retries, leases, overlap, catch-up, pause and abort. No I/O and no clock."""
+"""Every scheduling rule, as plain functions with no I/O and no clock. `decide` applies an event to a record."""
 
 from collections.abc import Callable
 from typing import Any
 
 from cronkit.policy import attempts, events, recovery, steering
 from cronkit.policy.decision import Decision, working_copy
-from cronkit.policy.events import Event
+from cronkit.policy.events import RecordEvent
 from cronkit.policy.records import Record
 
-_RULES: dict[type[Event], Callable[[Decision, Any], None]] = {
+_RULES: dict[type[RecordEvent], Callable[[Decision, Any], None]] = {
     events.Wake: attempts.wake,
     events.Renew: attempts.renew,
     events.Finish: attempts.finish,
@@ -26,7 +26,7 @@ _RULES: dict[type[Event], Callable[[Decision, Any], None]] = {
 }
 
 
-def decide(record: Record, event: Event, now: int) -> Decision | None:
+def decide(record: Record, event: RecordEvent, now: int) -> Decision | None:
     """What `event` makes of `record`, which is left as it is. None if nothing changes."""
     decision = Decision(working_copy(record), now)
     _RULES[type(event)](decision, event)

@@ -5,8 +5,9 @@ from msgspec.structs import replace
 from cronkit.policy import ticks
 from cronkit.policy.decision import Decision
 from cronkit.policy.events import Finish, HandBack, Renew, Wake
-from cronkit.policy.records import Entry, Record, Run
-from cronkit.policy.timing import CLOCK_SLACK, default_lease, retry_time, start_time
+from cronkit.policy.leases import lease_length
+from cronkit.policy.records import Entry, Record, RunState
+from cronkit.policy.timing import CLOCK_SLACK, retry_time, start_time
 
 LEASE_ENDED = "its runner fell silent and the lease ended"
 
@@ -22,40 +23,40 @@ def wake(decision: Decision, event: Wake) -> None:
         return
     if run := record.run:
         retry_at = retry_time(record)
-        ticks.overlap(decision, now if retry_at is None else min(now, retry_at))
+        ticks.apply_overlap(decision, now if retry_at is None else min(now, retry_at))
         if run.abort:
             abandon(decision, run, run.abort)
         elif retry_at is None or now < retry_at:
             return
-    ticks.catch_up(decision, now)
+    ticks.apply_catch_up(decision, now)
     if record.run is None:
         record.run = _next_run(decision)
     if run := record.run:
-        run.holder, run.started, run.lease = event.runner, now, event.lease or default_lease(record.plan)
+        run.holder, run.started, run.lease = event.runner, now, lease_length(record.plan, event.lease)
         run.until = now + run.lease
         # Following the clock keeps fences rising even if the stored one is lost.
         run.fence = record.fence = max(record.fence + 1, now * 1000)
         decision.started = True
-    elif record.next_tick is None and not record.owed:
+    elif record.next_tick is None and not record.due_ticks:
         ticks.pause_between_runs(decision)
         end_task_if_done(decision)
 
 
-def _next_run(decision: Decision) -> Run | None:
+def _next_run(decision: Decision) -> RunState | None:
     record, now = decision.record, decision.now
     ticks.expire(decision)
     # The older goes first, or a job that is always behind would never get to its trigger.
-    trigger_first = record.triggers and record.owed and record.triggers[0] < record.owed[0]
-    if record.owed and not trigger_first and start_time(record, record.owed[0]) <= now:
-        tick, record.owed = record.owed[0], record.owed[1:]
-        return Run(tick, now)
+    trigger_first = record.triggers and record.due_ticks and record.triggers[0] < record.due_ticks[0]
+    if record.due_ticks and not trigger_first and start_time(record, record.due_ticks[0]) <= now:
+        tick, record.due_ticks = record.due_ticks[0], record.due_ticks[1:]
+        return RunState(tick, now)
     if record.triggers:
         tick, record.triggers = record.triggers[0], record.triggers[1:]
-        return Run(tick, now, manual=True)
+        return RunState(tick, now, manual=True)
     return None
 
 
-def _held(record: Record, fence: int) -> Run | None:
+def _held(record: Record, fence: int) -> RunState | None:
     return record.run if record.fence == fence and record.holder else None
 
 
@@ -63,7 +64,7 @@ def renew(decision: Decision, event: Renew) -> None:
     if run := _held(decision.record, event.fence):
         run.until = max(run.until, decision.now + run.lease)
         run.progress = event.progress
-        ticks.overlap(decision, decision.now)
+        ticks.apply_overlap(decision, decision.now)
 
 
 def hand_back(decision: Decision, event: HandBack) -> None:
@@ -74,7 +75,7 @@ def hand_back(decision: Decision, event: HandBack) -> None:
     if run.abort or run.superseded:
         abandon(decision, run, run.abort or "replaced")
     elif run.attempt == 1 and not run.manual:
-        record.run, record.owed = None, (run.tick, *record.owed)
+        record.run, record.due_ticks = None, (run.tick, *record.due_ticks)
 
 
 def finish(decision: Decision, event: Finish) -> None:
@@ -85,12 +86,12 @@ def finish(decision: Decision, event: Finish) -> None:
         _accept_late_result(decision, record.reaped, event)
 
 
-def _conclude(decision: Decision, run: Run, event: Finish) -> None:
+def _conclude(decision: Decision, run: RunState, event: Finish) -> None:
     record = decision.record
     if event.status == "lost":
-        ticks.catch_up(decision, decision.now)
+        ticks.apply_catch_up(decision, decision.now)
     else:
-        ticks.overlap(decision, event.finished)
+        ticks.apply_overlap(decision, event.finished)
     delay = _retry_delay(run, event)
     entry = _entry(run, event, None if delay is None else event.finished + delay)
     _record_attempt(decision, entry)
@@ -98,10 +99,10 @@ def _conclude(decision: Decision, run: Run, event: Finish) -> None:
         _end_run(decision)
     else:
         retries_used = run.retries_used + (event.status != "interrupted")
-        record.run = Run(run.tick, entry.retry_at, run.manual, run.attempt + 1, retries_used)
+        record.run = RunState(run.tick, entry.retry_at, run.manual, run.attempt + 1, retries_used)
 
 
-def _retry_delay(run: Run, event: Finish) -> int | None:
+def _retry_delay(run: RunState, event: Finish) -> int | None:
     if event.backoff is None or event.status in ("ok", "aborted") or run.abort or run.superseded:
         return None
     if event.status == "interrupted":
@@ -111,7 +112,7 @@ def _retry_delay(run: Run, event: Finish) -> int | None:
     return event.backoff[run.retries_used] if event.delay is None else event.delay
 
 
-def _accept_late_result(decision: Decision, run: Run, event: Finish) -> None:
+def _accept_late_result(decision: Decision, run: RunState, event: Finish) -> None:
     """A runner that was cut off has a result. A success stands, unless another attempt has begun since."""
     record, entry = decision.record, _entry(run, event, None)
     record.reaped = None
@@ -128,7 +129,7 @@ def _accept_late_result(decision: Decision, run: Run, event: Finish) -> None:
             record.task.end = "ok"
 
 
-def _entry(run: Run, event: Finish, retry_at: int | None) -> Entry:
+def _entry(run: RunState, event: Finish, retry_at: int | None) -> Entry:
     return Entry(
         event.status,
         run.tick,
@@ -158,7 +159,7 @@ def _note_success(decision: Decision, tick: int) -> None:
         decision.record.last_success = max(tick, decision.record.last_success or tick)
 
 
-def abandon(decision: Decision, run: Run, reason: str) -> None:
+def abandon(decision: Decision, run: RunState, reason: str) -> None:
     """End a run that is waiting for its next attempt."""
     now = decision.now
     _record_attempt(decision, _entry(run, Finish(decision.record.fence, "aborted", now, now, error=reason), None))
@@ -176,10 +177,10 @@ def end_task_if_done(decision: Decision) -> None:
     if task is None or task.end or record.run:
         return
     one_off = record.plan.schedule is None
-    more_to_run = not one_off or record.next_tick is not None or record.owed
+    more_to_run = not one_off or record.next_tick is not None or record.due_ticks
     if more_to_run and task.cancel_reason is None:
         return
-    last = record.stretch or record.last
+    last = record.not_run or record.last
     if not more_to_run and last and last.status == "ok" and last.tick == record.last_tick:
         task.end = "ok"
     elif task.cancel_reason is not None or (last and last.status == "aborted"):
@@ -189,4 +190,4 @@ def end_task_if_done(decision: Decision) -> None:
     if one_off and record.next_tick is not None:
         record.last_tick = record.next_tick
     task.ended = decision.now
-    record.next_tick, record.owed, record.queued, record.triggers = None, (), None, ()
+    record.next_tick, record.due_ticks, record.queued, record.triggers = None, (), None, ()

@@ -23,33 +23,33 @@ class Decision(Struct, gc=False):
     now: int
     started: bool = False
     """The runner now holds the lock, and should start the attempt once this is stored."""
-    news: tuple[Entry, ...] = ()
+    to_report: tuple[Entry, ...] = ()
     """What just happened, for logs and hooks."""
     history: tuple[Entry, ...] = ()
     """To append to a job's history. A task's few entries are kept in its record."""
 
     def note_attempt(self, entry: Entry) -> None:
-        self.news += (entry,)
-        self._close_stretch()
+        self.to_report += (entry,)
+        self._close_not_run()
         self.keep(entry)
 
     def note_ticks_not_run(self, entry: Entry) -> None:
-        self.news += (entry,)
-        record, stretch = self.record, self.record.stretch
+        self.to_report += (entry,)
+        record, earlier = self.record, self.record.not_run
         if entry.status == "skipped":
             record.skipped += entry.count
         else:
             record.missed += entry.count
-        if stretch and (stretch.status, stretch.error) == (entry.status, entry.error):
-            entry = replace(entry, count=stretch.count + entry.count, started=stretch.started)
+        if earlier and (earlier.status, earlier.error) == (entry.status, entry.error):
+            entry = replace(entry, count=earlier.count + entry.count, started=earlier.started)
         else:
-            self._close_stretch()
-        record.stretch = entry
+            self._close_not_run()
+        record.not_run = entry
 
-    def _close_stretch(self) -> None:
-        if self.record.stretch:
-            self.keep(self.record.stretch)
-            self.record.stretch = None
+    def _close_not_run(self) -> None:
+        if self.record.not_run:
+            self.keep(self.record.not_run)
+            self.record.not_run = None
 
     def keep(self, entry: Entry) -> None:
         if task := self.record.task:

@@ -5,11 +5,11 @@ from msgspec import Struct
 from cronkit.policy.records import Outcome, Plan, Record
 
 
-class Event(Struct, frozen=True, gc=False):
+class RecordEvent(Struct, frozen=True, gc=False):
     pass
 
 
-class Wake(Event, frozen=True):
+class Wake(RecordEvent, frozen=True):
     """The record's time has come, on a runner that has its code."""
 
     runner: str
@@ -18,14 +18,14 @@ class Wake(Event, frozen=True):
     """None for the default."""
 
 
-class Renew(Event, frozen=True):
+class Renew(RecordEvent, frozen=True):
     """The holder is alive."""
 
     fence: int
     progress: tuple[float, float | None] | None = None
 
 
-class Finish(Event, frozen=True):
+class Finish(RecordEvent, frozen=True):
     """An attempt's code has stopped."""
 
     fence: int
@@ -40,22 +40,22 @@ class Finish(Event, frozen=True):
     """Stands in for the backoff's next delay, where that depends on the error or on chance."""
 
 
-class HandBack(Event, frozen=True):
+class HandBack(RecordEvent, frozen=True):
     """The holder never started the attempt that it claimed."""
 
     fence: int
 
 
-class Declare(Event, frozen=True):
+class Declare(RecordEvent, frozen=True):
     plan: Plan
     app: str
 
 
-class Drop(Event, frozen=True):
+class Drop(RecordEvent, frozen=True):
     pass
 
 
-class Restore(Event, frozen=True):
+class Restore(RecordEvent, frozen=True):
     """The store lost data, and a runner remembers this."""
 
     known: Record
@@ -63,31 +63,31 @@ class Restore(Event, frozen=True):
     lease: int | None = None
 
 
-class Trigger(Event, frozen=True):
+class Trigger(RecordEvent, frozen=True):
     tick: int
 
 
-class Abort(Event, frozen=True):
+class Abort(RecordEvent, frozen=True):
     reason: str
 
 
-class Pause(Event, frozen=True):
+class Pause(RecordEvent, frozen=True):
     pass
 
 
-class Resume(Event, frozen=True):
+class Resume(RecordEvent, frozen=True):
     pass
 
 
-class Cancel(Event, frozen=True):
+class Cancel(RecordEvent, frozen=True):
     reason: str
 
 
-class Retry(Event, frozen=True):
+class Retry(RecordEvent, frozen=True):
     pass
 
 
-class Replace(Event, frozen=True):
+class Replace(RecordEvent, frozen=True):
     """A task is added under the key of an unfinished one."""
 
     new: Record

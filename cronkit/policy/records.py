@@ -28,15 +28,15 @@ class Plan(Struct, frozen=True, array_like=True, gc=False):
 
 
 class Entry(Struct, frozen=True, array_like=True, gc=False):
-    """A finished attempt, or a stretch of ticks that did not run."""
+    """A line of the history: a finished attempt, or consecutive ticks that were skipped or missed."""
 
     status: EntryStatus
     tick: int
-    """For a stretch, its newest tick."""
+    """For ticks that did not run, the newest."""
     started: int
     finished: int
     error: str | None = None
-    """For a stretch, the reason."""
+    """For ticks that did not run, the reason."""
     attempt: int = 0
     runner: str | None = None
     fence: int = 0
@@ -51,7 +51,7 @@ class Entry(Struct, frozen=True, array_like=True, gc=False):
         return self.status in FAILURES and self.retry_at is None
 
 
-class Run(Struct, array_like=True, gc=False):
+class RunState(Struct, array_like=True, gc=False):
     """One tick's attempts and the waits between them. With a holder, this is the lock."""
 
     tick: int
@@ -100,20 +100,20 @@ class Record(Struct, array_like=True, gc=False):
     fence: int = 0
     last_tick: int = 0
     """The newest tick that is accounted for."""
-    run: Run | None = None
+    run: RunState | None = None
     last: Entry | None = None
     last_success: int | None = None
-    owed: tuple[int, ...] = ()
-    """Ticks to catch up on, oldest first."""
+    due_ticks: tuple[int, ...] = ()
+    """Ticks whose time has come and that have yet to run, oldest first."""
     queued: int | None = None
     """The tick that waits for the present run to end."""
     triggers: tuple[int, ...] = ()
     paused: bool = False
     skipped: int = 0
     missed: int = 0
-    stretch: Entry | None = None
+    not_run: Entry | None = None
     """The newest ticks that did not run. It grows here, so that a long pause is one entry in the history."""
-    reaped: Run | None = None
+    reaped: RunState | None = None
     """An attempt that was given up as lost, whose result may yet arrive."""
     held_until: int = 0
     app: str = ""

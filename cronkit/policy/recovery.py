@@ -1,9 +1,24 @@
-"""Putting a record back after the store lost data."""
+"""Going on after the store failed: how long to wait, and how to put back a record that it lost."""
 
+from cronkit.durations import SECOND
 from cronkit.policy.decision import Decision, working_copy
 from cronkit.policy.events import Restore
-from cronkit.policy.records import Record
-from cronkit.policy.timing import default_lease, fresh_tick
+from cronkit.policy.leases import lease_length
+from cronkit.policy.records import Plan, Record
+from cronkit.policy.timing import fresh_tick
+
+# After each of these, nothing is claimed for a moment, so that holders can first renew, store results or restore.
+QUIET_AFTER_OUTAGE = SECOND
+QUIET_AFTER_CREATION = SECOND // 2
+QUIET_AFTER_CLOCK_JUMP = 5 * SECOND
+
+
+def task_hold(lease: int | None, *, paced: bool, emptied: bool) -> int:
+    """How long a handler's tasks wait after a loss of data, since the store may have forgotten who runs them.
+
+    In an emptied store every task is new, so only a paced one could clash with another.
+    """
+    return lease_length(Plan(), lease) if paced or not emptied else 0
 
 
 def is_behind(stored: Record, known: Record) -> bool:
@@ -39,8 +54,8 @@ def _merge(stored: Record, known: Record) -> None:
     """A runner that knew nothing has moved on from the damaged record, so each side has something to keep."""
     stored.paused = stored.paused or known.paused
     stored.skipped, stored.missed = max(stored.skipped, known.skipped), max(stored.missed, known.missed)
-    not_run = {*known.owed, known.queued}
-    stored.owed = tuple(tick for tick in stored.owed if tick > known.last_tick or tick in not_run)
+    waiting = {*known.due_ticks, known.queued}
+    stored.due_ticks = tuple(tick for tick in stored.due_ticks if tick > known.last_tick or tick in waiting)
     if known.holder:
         stored.reaped = known.run  # Too late to reclaim, but its result is still recorded.
 
@@ -49,7 +64,7 @@ def _hold(record: Record, event: Restore, now: int) -> None:
     """Without a live lease of its own, this runner cannot rule out a holder that it never heard from."""
     run = record.run
     sure = run and run.holder == event.runner and now < run.until
-    wait = 0 if sure else event.lease or default_lease(record.plan)
+    wait = 0 if sure else lease_length(record.plan, event.lease)
     record.held_until = max(now + wait, event.known.held_until + 1)
     if run and run.holder:
         run.until = max(run.until, now + run.lease)

@@ -1,10 +1,11 @@
 """What operators, deploys and the task calls do to a record."""
 
+from cronkit.durations import SECOND
 from cronkit.policy import ticks
 from cronkit.policy.attempts import abandon, end_task_if_done
 from cronkit.policy.decision import Decision
 from cronkit.policy.events import Abort, Cancel, Declare, Drop, Pause, Replace, Resume, Retry, Trigger
-from cronkit.policy.records import Plan, Run
+from cronkit.policy.records import Plan, RunState
 from cronkit.policy.timing import fresh_tick
 
 
@@ -18,7 +19,7 @@ def _change_plan(decision: Decision, plan: Plan) -> None:
     if (plan.schedule, plan.tz) == (record.plan.schedule, record.plan.tz):
         record.plan = plan
         return
-    ticks.catch_up(decision, decision.now, jitter_passed=False)  # What was due under the old schedule is kept.
+    ticks.apply_catch_up(decision, decision.now, jitter_passed=False)  # What was due under the old schedule is kept.
     record.plan = plan
     record.next_tick = fresh_tick(record, decision.now)
 
@@ -27,9 +28,14 @@ def drop(decision: Decision, event: Drop) -> None:
     decision.record.dropped = decision.record.dropped or decision.now
 
 
+def trigger_tick(now: int) -> int:
+    """The tick of a run that is asked for now. A whole second could be a scheduled tick, and share its run id."""
+    return now + (now % SECOND == 0)
+
+
 def trigger(decision: Decision, event: Trigger) -> None:
     record = decision.record
-    if event.tick not in record.triggers and len(record.triggers) < ticks.MOST_OWED:
+    if event.tick not in record.triggers and len(record.triggers) < ticks.MOST_WAITING:
         record.triggers += (event.tick,)
 
 
@@ -39,7 +45,7 @@ def abort(decision: Decision, event: Abort) -> None:
     if run.holder:
         run.abort = run.abort or event.reason
     else:
-        ticks.overlap(decision, min(decision.now, run.until))
+        ticks.apply_overlap(decision, min(decision.now, run.until))
         abandon(decision, run, event.reason)
 
 
@@ -51,7 +57,7 @@ def resume(decision: Decision, event: Resume) -> None:
     record = decision.record
     if not record.paused:
         return
-    ticks.catch_up(decision, decision.now, jitter_passed=False)
+    ticks.apply_catch_up(decision, decision.now, jitter_passed=False)
     record.paused = False
     if record.next_tick is None and record.run is None:
         record.next_tick = fresh_tick(record, decision.now)
@@ -80,7 +86,9 @@ def retry(decision: Decision, event: Retry) -> None:
         if record.plan.schedule:
             record.next_tick = fresh_tick(record, now)
         else:
-            record.run = Run(record.last_tick, now, manual=True, attempt=record.last.attempt + 1 if record.last else 1)
+            record.run = RunState(
+                record.last_tick, now, manual=True, attempt=record.last.attempt + 1 if record.last else 1
+            )
     elif record.plan.schedule and record.last and record.last.status != "ok":
         trigger(decision, Trigger(record.last.tick))
 
@@ -98,7 +106,7 @@ def replace_task(decision: Decision, event: Replace) -> None:
         return
     record.plan = new.plan
     record.next_tick = fresh_tick(record, decision.now) if new.plan.schedule else new.next_tick
-    record.owed, record.queued, record.triggers = (), None, ()
+    record.due_ticks, record.queued, record.triggers = (), None, ()
     if record.run and record.run.holder:
         record.run.superseded = True
     else:

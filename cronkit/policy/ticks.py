@@ -1,4 +1,4 @@
-"""Accounting for ticks: each one ends up owed a run, skipped or missed."""
+"""Accounting for ticks: each one ends up waiting to run, skipped or missed."""
 
 from itertools import takewhile
 from typing import Literal
@@ -9,42 +9,42 @@ from cronkit.policy.records import Entry, Record
 from cronkit.policy.timing import draw, next_tick_time, schedule_of, start_time
 from cronkit.schedules import Between
 
-MOST_OWED = 1000
+MOST_WAITING = 1000
 REPLACED = "replaced by a newer tick"
 
 
-def catch_up(decision: Decision, until: int, *, jitter_passed: bool = True) -> None:
-    """Account for ticks that came while no run was in their way."""
+def apply_catch_up(decision: Decision, until: int, *, jitter_passed: bool = True) -> None:
+    """Account for ticks that came while no run was in their way, as the `catch_up` option says."""
     record = decision.record
-    keep = MOST_OWED if record.plan.catch_up == "all" else 1
+    keep = MOST_WAITING if record.plan.catch_up == "all" else 1
     count, ticks = _take(record, until, keep + 1, jitter_passed)
     if record.run and not count and not record.paused:
         return  # A queued tick stays queued, so that a newer one can take its place.
-    waiting = record.owed if record.queued is None else (*record.owed, record.queued)
+    waiting = record.due_ticks if record.queued is None else (*record.due_ticks, record.queued)
     count, ticks = count + len(waiting), waiting + ticks
-    record.owed, record.queued = (), None
+    record.due_ticks, record.queued = (), None
     if record.paused:
         if count:
             _not_run(decision, "skipped", "paused", count, ticks[-1])
         return
-    record.owed = ticks[-keep:]
+    record.due_ticks = ticks[-keep:]
     if count > keep:
         _not_run(decision, "missed", "no runner could start it in time", count - keep, ticks[-keep - 1])
 
 
-def overlap(decision: Decision, until: int) -> None:
-    """Account for ticks that came during the present run."""
+def apply_overlap(decision: Decision, until: int) -> None:
+    """Account for ticks that came during the present run, as the `overlap` option says."""
     record = decision.record
     if record.next_tick is None or record.next_tick > until:  # The usual case, without the cost of jitter.
         return
     plan, due = record.plan, next_tick_time(record)
     if due is None or due > until:
         return
-    working_off_backlog = record.owed and plan.catch_up == "all"
+    working_off_backlog = record.due_ticks and plan.catch_up == "all"
     if plan.overlap == "replace" and record.run and not record.paused and not working_off_backlog:
         record.run.abort = record.run.abort or REPLACED
-    if record.paused or record.owed:  # Behind a backlog, a new tick joins it: dropping it would leave a hole.
-        catch_up(decision, until)
+    if record.paused or record.due_ticks:  # Behind a backlog, a new tick joins it: dropping it would leave a hole.
+        apply_catch_up(decision, until)
         return
     count, ticks = _take(record, until, 2)
     if plan.overlap != "skip":
@@ -56,13 +56,13 @@ def overlap(decision: Decision, until: int) -> None:
 
 
 def expire(decision: Decision) -> None:
-    """Give up on owed ticks that would start too late."""
+    """Give up on due ticks that would start too late."""
     record, expires = decision.record, decision.record.plan.expires
     if expires is None:
         return
-    late = list(takewhile(lambda tick: decision.now > start_time(record, tick) + expires, record.owed))
+    late = list(takewhile(lambda tick: decision.now > start_time(record, tick) + expires, record.due_ticks))
     if late:
-        record.owed = record.owed[len(late) :]
+        record.due_ticks = record.due_ticks[len(late) :]
         _not_run(decision, "missed", f"expired: more than {format_ms(expires)} late", len(late), late[-1])
 
 

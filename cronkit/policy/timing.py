@@ -3,13 +3,10 @@
 from functools import lru_cache
 from hashlib import blake2b
 
-from cronkit.durations import MINUTE, SECOND
+from cronkit.durations import SECOND
 from cronkit.policy.records import Plan, Record
 from cronkit.schedules import Between, Schedule, parse_schedule
 
-SHORTEST_DEFAULT_LEASE = 10 * SECOND
-LONGEST_DEFAULT_LEASE = 5 * MINUTE
-ONE_OFF_LEASE = 30 * SECOND
 CLOCK_SLACK = SECOND
 """How far apart two readings of the store's clock may be."""
 
@@ -17,15 +14,6 @@ CLOCK_SLACK = SECOND
 @lru_cache(maxsize=16384)
 def schedule_of(plan: Plan) -> Schedule | None:
     return None if plan.schedule is None else parse_schedule(plan.schedule, plan.tz)
-
-
-def default_lease(plan: Plan) -> int:
-    schedule = schedule_of(plan)
-    if schedule is None:
-        return ONE_OFF_LEASE
-    if schedule.interval_ms is None:
-        return LONGEST_DEFAULT_LEASE
-    return min(max(schedule.interval_ms // 6, SHORTEST_DEFAULT_LEASE), LONGEST_DEFAULT_LEASE)
 
 
 def first_tick(plan: Plan, after: int) -> int | None:
@@ -81,8 +69,8 @@ def wake_at(record: Record) -> int | None:
         other = retry_time(record)
     elif record.triggers:
         other = 0
-    elif record.owed:
-        other = start_time(record, record.owed[0])
+    elif record.due_ticks:
+        other = start_time(record, record.due_ticks[0])
     else:
         other = record.queued
     if soonest is None or (other is not None and other < soonest):

@@ -1,4 +1,4 @@
-"""A runner: the coordinator, which holds leases and runs no user code, and its workers, which do the reverse."""
+"""The coordinator and its parts: what holds the leases of a runner, and runs no user code."""
 
 from cronkit.errors import refuse_windows
 

@@ -1,186 +1,426 @@
-"""The loop that joins the store, the policy and the workers. It runs no user code, on one thread."""
+"""The loop that joins the store, the policy and the workers. It runs on one thread, and runs no user code.
+
+Each part owns its state, and none calls the coordinator. What other threads learn comes through the inbox, and what a
+part learns in the middle of a step comes through the findings. The loop acts on both between steps.
+"""
 
 import logging
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from enum import Enum, auto
 
 from cronkit.durations import SECOND
 from cronkit.errors import CronkitError
-from cronkit.ledger.layout import JOB
-from cronkit.runner.clock import NEVER, StoreClock, uptime
-from cronkit.runner.health import HealthFile
+from cronkit.policy.events import HandBack
+from cronkit.policy.records import Record
+from cronkit.runner.events import Observer, ReportQueue
+from cronkit.runner.findings import DataLoss, Findings
 from cronkit.runner.inbox import Inbox
-from cronkit.runner.keeper import Keeper
-from cronkit.runner.messages import Done, FromWorker, Halt, Manifest, Output, Progress, Ready, Refusal, Warn
-from cronkit.runner.pool import Pool
-from cronkit.runner.relay import HookRelay
-from cronkit.runner.reports import Observer, Reports
-from cronkit.runner.scribe import Scribe
-from cronkit.runner.workers import Worker
+from cronkit.runner.processes.attempt import ActiveAttempt
+from cronkit.runner.processes.handle import Worker, WorkerExited, WorkerSent
+from cronkit.runner.processes.pool import WorkerPool
+from cronkit.runner.processes.supervisor import Supervisor
+from cronkit.runner.reporting.health import HealthFile
+from cronkit.runner.reporting.hook_dispatch import HookDispatch
+from cronkit.runner.reporting.output_writer import OutputWriter
+from cronkit.runner.scheduling.burst import Burst
+from cronkit.runner.scheduling.due_jobs import DueJobs
+from cronkit.runner.scheduling.due_tasks import DueTasks
+from cronkit.runner.scheduling.leases import Leases
+from cronkit.runner.state.cleanup import Cleanup
+from cronkit.runner.state.connection import FatalErrors, ListenerFailed, NoticesMissed, ProbeEnded, StoreConnection
+from cronkit.runner.state.data_loss import Restorer
+from cronkit.runner.state.heartbeat import HEARTBEAT_INTERVAL, Heartbeat, new_runner
+from cronkit.runner.state.job_sync import JobSync
+from cronkit.runner.state.peers import Peers
+from cronkit.runner.state.record_cache import RecordCache
+from cronkit.runner.state.result_writer import ResultWriter
+from cronkit.runner.store_clock import StoreClock
+from cronkit.storage.layout import JOB
+from cronkit.storage.notices import Notice
 from cronkit.stores import Store
+from cronkit.uptime import NEVER, uptime
+from cronkit.worker.protocol import (
+    Done,
+    FailureHooksCalled,
+    FromWorker,
+    LoadFailed,
+    Manifest,
+    Output,
+    ProgressUpdate,
+    Ready,
+    SignalAborted,
+    Spec,
+    Warn,
+)
 
 log = logging.getLogger("cronkit")
 
-PULSE = 4 * SECOND
 _WORKERS_AHEAD = 30 * SECOND
-_LONGEST_RUSH = 2 * SECOND
-_RUSH_PATIENCE = 50
 
 
-class Coordinator(Keeper):
+class Mode(Enum):
+    SERVE = auto()
+    """Claim whatever falls due, and start workers ahead of it."""
+    LOAD = auto()
+    """Read the records afresh and store new jobs, but claim nothing."""
+    RUN_DUE = auto()
+    """Claim only what was due when this mode began."""
+    DRAIN = auto()
+    """Claim nothing, and see the running attempts to their end."""
+
+
+class Coordinator:
     def __init__(
         self,
         store: Store,
         manifest: Manifest,
-        pool: Pool,
+        pool: WorkerPool,
         inbox: Inbox,
         observers: Iterable[Observer],
         *,
         concurrency: int = 1000,
         only: Iterable[str] = (),
         once: bool = False,
+        fatal: FatalErrors = (),
         clock: StoreClock | None = None,
     ) -> None:
-        self.relay = HookRelay(pool, manifest.hooks)
-        reports = Reports([self.relay, *observers])
-        super().__init__(store, manifest, pool, inbox, reports, clock or StoreClock(), once=once)
-        self.scribe = Scribe(self.link)
-        self.health = HealthFile(store.name, manifest.namespace)
-        self._shows_health = not once and self.clock.is_real
-        self.cutoff = NEVER
-        """Nothing that falls due after this is claimed."""
+        """`fatal` errors are raised if the store has never been reached. With `once`, all are."""
+        self.mode = Mode.SERVE
+        self.cutoff = 0
+        """The store's time when `RUN_DUE` last began."""
         self.is_idle = False
         """The last turn found the store up and nothing to do in it."""
-        self._concurrency = concurrency
-        self._pulse_at = self._rush_began = self._last_claim = 0.0
+        self.pool, self.inbox, self.clock = pool, inbox, clock or StoreClock()
+        self._concurrency, self._heartbeat_at = concurrency, 0.0
+        self._findings = findings = Findings()
+        me = new_runner(manifest.app, draining=once)
+
+        self.hooks = HookDispatch(pool, manifest.hooks)
+        self.reports = ReportQueue([self.hooks, *observers])
+        self.health = HealthFile(store.name, manifest.namespace) if not once and self.clock.is_real else None
+        self.connection = StoreConnection(store, self.clock, inbox, findings, me.id, CronkitError if once else fatal)
+        self.heartbeat = Heartbeat(self.connection, me)
+        self.output = OutputWriter(self.connection)
+        self.cache = RecordCache(self.connection, me.id, self.reports, findings)
+        self.results = ResultWriter(self.cache, findings)
+        self.supervisor = Supervisor(pool, self.clock, self.results)
+        self._peers = Peers(store, me)
+        self._leases = Leases(self.cache, self.supervisor, self.clock, self.reports)
+        self.jobs = DueJobs(self.cache, self._leases, pool, self._peers, me.id)
+        self.tasks = DueTasks(self.connection, self.cache, self._leases, pool, self._peers, findings, me.id)
+        self._burst = Burst(self.jobs)
+        self._job_sync = JobSync(self.cache, self._peers, self.jobs.plans, me.app, once=once)
+        self._restorer = Restorer(self.connection, self.cache, me.id)
+        self._cleanup = Cleanup(store, self._peers, me.app, self.jobs.plans)
+
         chosen = set(only)
-        self.declare([duty for duty in manifest.duties if not chosen or duty.name in chosen])
+        self._cleanup.keep(spec.name for spec in manifest.specs)
+        self._declare([spec for spec in manifest.specs if not chosen or spec.name in chosen])
+
+    def enter(self, mode: Mode) -> None:
+        self.mode = mode
+        if mode is Mode.LOAD:
+            self._mark_all_stale()
+        elif mode is Mode.RUN_DUE:
+            self.cutoff = self.clock.now()
+        elif mode is Mode.DRAIN:
+            self.pool.expect(Counter())
+            if self.supervisor.attempts:
+                self.heartbeat.mark_draining()
+
+    def next_due(self) -> float:
+        return min(self.jobs.first(), self.tasks.first())
+
+    # One turn of the loop.
 
     def turn(self, until: float = NEVER) -> None:
-        """Do the most urgent piece of work. If there is none, sleep, until the uptime `until` at the latest."""
-        self.inbox.serve(min(self.work(), until))
+        """Do the most urgent work. If there is none, sleep, until the uptime `until` at the latest."""
+        self.wait(min(self.work(), until))
 
     def work(self) -> float:
-        """Do the most urgent piece of work, and return the uptime at which there will be more."""
-        self.supervisor.enforce()
+        """Do the most urgent work, and return the uptime at which there will be more."""
+        self.supervisor.enforce_deadlines()
         local, now, blocked = uptime(), self.clock.now(), Counter[str]()
-        if pulsed := local >= self._pulse_at:
-            self._pulse(local)
-        busy = self.is_idle = False
-        if self.link.up:
-            try:
-                busy = self._keep_records() or self._start_and_save(local, now, blocked)
-                self.is_idle = not busy and local >= self.link.quiet_until
-            except CronkitError as error:
-                self.link.failed(error)
-        else:
-            self.link.probe()
-        rushing = self._is_rushing(now)
-        if not rushing:
+        if is_heartbeat := local >= self._heartbeat_at:
+            self._on_heartbeat(local)
+        busy = self._use_store(local, now, blocked)
+        self.is_idle = self.connection.up and not busy and local >= self.connection.quiet_until
+        if not (in_burst := self._in_burst(now)):
             self.reports.flush_if_due(local)
-        if busy and not (blocked or pulsed or local >= self.pool.wake_at):
+        if busy and not (blocked or is_heartbeat or local >= self.pool.wake_at):
             return 0
-        if self.cutoff == NEVER:
-            self.pool.expect(self.timetable.expected(now + _WORKERS_AHEAD) | self.backlog.expected())
-        self.pool.tend(blocked)
-        return 0 if busy else self._next_work(local, now, rushing)
+        if self.mode is Mode.SERVE:
+            self.pool.expect(self.jobs.expected(now + _WORKERS_AHEAD) | self.tasks.expected())
+        self.pool.resize(blocked)
+        return 0 if busy else self._next_work(local, now, in_burst)
 
-    def _next_work(self, local: float, now: int, rushing: bool) -> float:
-        times = [self._pulse_at, self.supervisor.wake_at, self.pool.wake_at, self.link.wake_at]
-        if self.link.up:
-            due = min(self.timetable.first_after(now), self.backlog.first_after(now))
-            times += [self.leases.renew_at, self.clock.surely_after(due)]
-        if local < self.link.quiet_until:
-            times.append(self.link.quiet_until)
-        if rushing:
-            times.append(self._last_claim + _RUSH_PATIENCE)
+    def _on_heartbeat(self, local: float) -> None:
+        self._heartbeat_at = local + HEARTBEAT_INTERVAL
+        self.heartbeat.request()
+        self.tasks.mark_stale()
+        self.cache.mark_uncertain_stale()
+        if self.health:
+            self.health.touch()
+
+    def _use_store(self, local: float, now: int, blocked: Counter[str]) -> bool:
+        """Returns whether there was anything to do."""
+        if not self.connection.up:
+            self.connection.probe(self.heartbeat.test_write)
+            return False
+        try:
+            if self._urgent_step():
+                return True
+            busy = False
+            for _ in self._ordinary_steps(local, now, blocked):
+                busy = True
+                self._act_on_findings()
+                if self.cache.restoring:
+                    break
+            return busy
+        except CronkitError as error:
+            self.connection.failed(error)
+            return False
+        finally:
+            self._act_on_findings()
+
+    def _urgent_step(self) -> bool:
+        """Do one piece of the work that comes before any claim. Returns whether there was any."""
+        if self.cache.restoring:
+            self._restorer.restore(self.jobs.lease_of)
+        elif self._leases.should_renew():
+            self._leases.renew()
+        elif self._restorer.check_is_due:
+            if self._restorer.check():
+                self._findings.note_data_loss(DataLoss.WENT_BACK)
+        elif self.heartbeat.is_due:
+            # A runner that dies sends no notice, so while there are others they are looked at each time.
+            if self.heartbeat.send() or self._peers.others or self._job_sync.overruled:
+                self._peers.mark_stale()
+        elif self._peers.is_stale:
+            self._refresh_peers()
+        elif self._job_sync.to_create or self._job_sync.to_redeclare:
+            self._job_sync.write(self.clock.now())
         else:
-            times += [self.reports.flush_at, self.scribe.save_at if self.link.up else NEVER]
+            return False
+        return True
+
+    def _ordinary_steps(self, local: float, now: int, blocked: Counter[str]) -> Iterator[None]:
+        """Claims, then results, then whatever can wait. It yields after each step that had something to do."""
+        supervisor, due_by = self.supervisor, self._due_by(now) if local >= self.connection.quiet_until else None
+        # Jobs do not count tasks against the limit, so that a backlog never delays them.
+        room = self._concurrency - len(supervisor.attempts) + supervisor.tasks_running.total()
+        if claimed := due_by is not None and self.jobs.claim(now, due_by, room, blocked):
+            self._burst.note_claim(local)
+            yield
+        if reread := bool(self.cache.stale) and not (claimed and self._in_burst(now)):
+            self.cache.refresh()
+            yield
+        if self._in_burst(now):
+            return
+        if self.tasks.is_stale:
+            self.tasks.refresh()
+        room = self._concurrency - len(supervisor.attempts)
+        if due_by is not None and self.tasks.claim(now, due_by, room, supervisor.tasks_running, blocked):
+            claimed = True
+            yield
+        if local >= self.output.save_at:
+            self.output.save()
+            yield
+        if self.results.unsaved:
+            self.results.save(self.clock.now())
+            yield
+        elif self.jobs.unprepared and not (claimed or reread):
+            self.jobs.prepare(now)
+            yield
+        # Cleanup counts the stored jobs, so this runner's must all be there first.
+        all_stored = not self.cache.stale and not self._job_sync.to_create
+        if self.mode in (Mode.SERVE, Mode.RUN_DUE) and all_stored and self._cleanup.step(now):
+            yield
+
+    def _due_by(self, now: int) -> int | None:
+        """What is due by this time may be claimed. None if nothing may."""
+        if self.mode is Mode.SERVE:
+            return now
+        return min(now, self.cutoff) if self.mode is Mode.RUN_DUE else None
+
+    def _in_burst(self, now: int) -> bool:
+        return (due_by := self._due_by(now)) is not None and self._burst.is_on(due_by)
+
+    def _next_work(self, local: float, now: int, in_burst: bool) -> float:
+        connection = self.connection
+        times = [self._heartbeat_at, self.supervisor.wake_at, self.pool.wake_at, connection.wake_at]
+        if connection.up:
+            due = min(self.jobs.first_after(now), self.tasks.first_after(now))
+            times += [self._leases.renew_at, self.clock.surely_after(due)]
+        if local < connection.quiet_until:
+            times.append(connection.quiet_until)
+        if in_burst:
+            times.append(self._burst.ends_at)
+        else:
+            times += [self.reports.flush_at, self.output.save_at if connection.up else NEVER]
         return min(times)
 
-    def _pulse(self, local: float) -> None:
-        self._pulse_at = local + PULSE
-        self.presence.beat_is_due = self.backlog.is_stale = True
-        self.book.refresh_doubts()
-        if self._shows_health:
-            self.health.pulse()
+    def _refresh_peers(self) -> None:
+        peers = self._peers
+        share, older_versions = peers.share, peers.older_versions
+        peers.refresh(self.clock.now())
+        if older_versions - peers.older_versions:
+            self._cleanup.look_for_dropped_jobs()  # An older deploy takes its jobs back whenever this runner is silent.
+        if share != peers.share:
+            self._findings.changed += self.cache.records
+        self._job_sync.resolve(self.clock.now())
 
-    def _start_and_save(self, local: float, now: int, blocked: Counter[str]) -> bool:
-        book, running = self.book, len(self.supervisor.attempts)
-        due_by = int(min(now, self.cutoff)) if local >= self.link.quiet_until else -1
-        # Jobs do not count tasks against the limit, so that a backlog never delays them.
-        if self.timetable.claim(
-            now, due_by, self._concurrency - running + self.supervisor.tasks_running.total(), blocked
-        ):
-            if local - self._last_claim > _RUSH_PATIENCE:
-                self._rush_began = local
-            self._last_claim = uptime()
-            busy = True
+    # What the parts found during a step.
+
+    def _act_on_findings(self) -> None:
+        findings = self._findings
+        while findings.unstarted_claims:
+            key, fence = findings.unstarted_claims.pop()
+            self.results.add(key, HandBack(fence))
+        if findings.changed:
+            changed, findings.changed = findings.changed, []
+            for key in changed:
+                self._on_record_changed(key)
+        if findings.missing_jobs:
+            self._job_sync.create(findings.missing_jobs)
+            findings.missing_jobs.clear()
+        if loss := findings.data_loss:
+            findings.data_loss = DataLoss.NONE
+            self._on_data_loss(emptied=loss is DataLoss.EMPTIED)
+        if findings.may_have_missed_changes:
+            findings.may_have_missed_changes = False
+            self._resync()
+
+    def _on_record_changed(self, key: str) -> None:
+        stored, is_job = self.cache.records.get(key), key in self.jobs.plans
+        record = stored.record if stored else None
+        if record and is_job and self._job_sync.compare(key, record):
+            self._peers.mark_stale()
+        if attempt := self.supervisor.attempts.get(key):
+            self._check_lock(attempt, record)
+        elif key in self.results.unsaved:
+            self.jobs.schedule(key, None)
+        elif is_job:
+            self.jobs.schedule(key, record)
+        elif stored:
+            self.cache.forget(key)
+            if stored.record.task:
+                self._restorer.remember(stored)
+                self.tasks.attempt_saved(stored.record)
+
+    def _check_lock(self, attempt: ActiveAttempt, record: Record | None) -> None:
+        if record is None and attempt.key in self.cache.damaged:
+            # Nobody can take its lock, so there is no need to kill its worker.
+            self.supervisor.stop(attempt, "lost", "its stored record is damaged")
+        elif record is None or (run := record.run) is None or run.fence != attempt.start.fence or not run.holder:
+            self.supervisor.lock_was_lost(attempt)
+        elif run.abort:
+            self.supervisor.stop(attempt, "aborted", run.abort)
         else:
-            busy = False
-        if book.stale and not (busy and self._is_rushing(now)):
-            book.refresh()
-            busy = True
-        if self._is_rushing(now):
-            return busy
-        if self.backlog.is_stale:
-            self.backlog.refresh()
-        busy |= self.backlog.claim(now, due_by, self._concurrency - len(self.supervisor.attempts), blocked)
-        if local >= self.scribe.save_at:
-            self.scribe.save()
-            busy = True
-        if book.unsaved:
-            book.save()
-            busy = True
-        if not busy and self.timetable.unprepared:
-            self.timetable.prepare(now)
-            busy = True
-        # Chores count the stored jobs, so this runner's must all be there first.
-        all_stored = not book.stale and not self._deploys.new
-        return (self.cutoff >= 0 and all_stored and self._chores.step(now)) or busy
+            self._leases.watch_next_tick(attempt, record)
 
-    def _is_rushing(self, now: int) -> bool:
-        """While a burst is being started, results, logs and chores wait, though never for long."""
-        local = uptime()
-        return (
-            local < self._last_claim + _RUSH_PATIENCE
-            and local < self._rush_began + min(_LONGEST_RUSH, self.timetable.shortest_lease / 5)
-            and self.timetable.first() <= min(now, self.cutoff)
-        )
+    def _on_data_loss(self, *, emptied: bool) -> None:
+        self._restorer.begin(emptied=emptied)
+        self._job_sync.wait_for_peers(self.clock.now())
+        self.heartbeat.request(in_full=True)
+        self.tasks.hold_after_data_loss(self.clock.now(), emptied=emptied)
 
-    # What the workers report.
+    def _resync(self) -> None:
+        """Anything may have changed unseen: the store was out of reach, notices were missed, or its clock jumped."""
+        self._mark_all_stale()
+        self.cache.mark_uncertain_stale()
+        self._leases.renew_all_now()
+        self._job_sync.wait_for_peers(self.clock.now())
+        self.heartbeat.request(in_full=True)
+        self._restorer.request_check()
 
-    def heard(self, worker: Worker, messages: list[FromWorker]) -> None:
+    def _mark_all_stale(self) -> None:
+        self._mark_stale([*self.supervisor.attempts, *self.jobs.plans])
+        self.heartbeat.request()
+        self.tasks.mark_stale()
+
+    def _mark_stale(self, keys: list[str]) -> None:
+        for key in keys:
+            self.jobs.schedule(key, None)
+        self.cache.mark_stale(keys)
+
+    # What other threads put in the inbox.
+
+    def wait(self, until: float) -> None:
+        """Act on the waiting messages. If there are none, wait for the first until the uptime `until`."""
+        for message in self.inbox.take(until):
+            self.receive(message)
+
+    def receive(self, message: object) -> None:
+        match message:
+            case WorkerSent():
+                self._on_worker_sent(message.worker, message.messages)
+            case WorkerExited():
+                self.supervisor.worker_exited(message.worker, message.how)
+                self.hooks.worker_exited(message.worker)
+                self.pool.remove(message.worker, message.how)
+            case Notice():
+                self._on_notice(message)
+            case NoticesMissed():
+                self._resync()
+            case ProbeEnded():
+                self.connection.probe_ended(message)
+                self._act_on_findings()
+            case ListenerFailed():
+                self.connection.listener_failed(message)
+            case Spec():  # Declared on a running embedded app.
+                self._cleanup.keep([message.name])
+                self._declare([message])
+                if message.isolate:
+                    self.pool.dismiss_idle()  # They were started without this code.
+
+    def _on_worker_sent(self, worker: Worker, messages: list[FromWorker]) -> None:
+        attempts = self.supervisor.attempts
         for message in messages:
             match message:
                 case Done():
                     if message.output:
-                        self.scribe.note(worker.attempts[message.key].start, message.output, final=True)
-                    self.supervisor.done(worker, message)
-                case Progress() if attempt := worker.attempts.get(message.key):
-                    self.leases.progressed(attempt, message.done, message.total)
-                case Output() if attempt := worker.attempts.get(message.key):
-                    self.scribe.note(attempt.start, message.text, final=False)
+                        self.output.add(attempts[message.key].start, message.output, final=True)
+                    self.supervisor.done(attempts[message.key], message)
+                case ProgressUpdate() if (attempt := attempts.get(message.key)) and attempt.worker is worker:
+                    self._leases.progressed(attempt, message.done, message.total)
+                case Output() if (attempt := attempts.get(message.key)) and attempt.worker is worker:
+                    self.output.add(attempt.start, message.text, final=False)
                 case Ready():
                     self.pool.booted(worker)
-                case Halt():
-                    self._halt(message.names, message.reason)
+                case FailureHooksCalled():
+                    self.hooks.confirm_failure(worker)
+                case SignalAborted():
+                    self._on_signal_aborted(message.names, message.reason)
                 case Warn():
                     log.warning("%s", message.text)
-                case Refusal():
+                case LoadFailed():
                     log.error("%s", message.reason)
-        if worker.ready:
-            self.supervisor.review(worker)
+        self.supervisor.update_guard(worker)
 
-    def exited(self, worker: Worker, how: str) -> None:
-        self.supervisor.exited(worker, how)
-        self.pool.remove(worker, how)
+    def _on_notice(self, notice: Notice) -> None:
+        self._mark_stale([key for key in notice.keys if key in self.jobs.plans or key in self.cache.records])
+        for handler, time in notice.due.items():
+            self.tasks.became_pending(handler, time)
+        if notice.runners_changed:
+            self._peers.mark_stale()
 
-    def _halt(self, names: list[str], reason: str) -> None:
+    def _on_signal_aborted(self, names: list[str], reason: str) -> None:
         for name in names:
-            self.timetable.schedule(JOB + name, None)
-            if self.timetable.jobs.pop(JOB + name, None):
+            if JOB + name in self.jobs.plans:
+                self.jobs.remove(JOB + name)
                 log.warning("The signal of %r was aborted (%s), so this runner will not start it again.", name, reason)
             if attempt := self.supervisor.attempts.get(JOB + name):
                 self.supervisor.stop(attempt, "aborted", reason)
-        self._publish_duties()
+        self._declare([])
+
+    def _declare(self, specs: list[Spec]) -> None:
+        """Take on these jobs and handlers, and tell the other runners of all that this one now takes."""
+        for spec in specs:
+            if spec.plan:
+                self.jobs.add(JOB + spec.name, spec, spec.plan)
+            else:
+                self.tasks.add(spec)
+        self.cache.mark_stale(JOB + spec.name for spec in specs if spec.plan)
+        self.heartbeat.declare([key.removeprefix(JOB) for key in self.jobs.plans], self.tasks.handlers)

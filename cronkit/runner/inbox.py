@@ -1,29 +1,28 @@
 """The one way in to the coordinator's thread, so that its state needs no locks."""
 
-from collections.abc import Callable
 from queue import Empty, SimpleQueue
 
 from cronkit.durations import MINUTE, SECOND
-from cronkit.runner.clock import uptime
+from cronkit.uptime import uptime
 
 
 class Inbox:
-    def __init__(self) -> None:
-        self._calls: SimpleQueue[Callable[[], object]] = SimpleQueue()
+    """Other threads put messages here. `Coordinator.receive` says what each kind does."""
 
-    def put(self, call: Callable[[], object]) -> None:
+    def __init__(self) -> None:
+        self._messages: SimpleQueue[object] = SimpleQueue()
+
+    def put(self, message: object) -> None:
         """Safe from any thread, and from a signal handler."""
-        self._calls.put(call)
+        self._messages.put(message)
 
     def wake(self) -> None:
-        self.put(lambda: None)
+        self._messages.put(None)
 
-    def serve(self, until: float) -> None:
-        """Make the waiting calls. If there are none, wait for the first until the uptime `until`."""
+    def take(self, until: float) -> list[object]:
+        """The waiting messages. If there are none, wait for the first until the uptime `until`."""
         try:
-            first = self._calls.get(timeout=min(max(until - uptime(), 0), MINUTE) / SECOND)
+            first = self._messages.get(timeout=min(max(until - uptime(), 0), MINUTE) / SECOND)
         except Empty:
-            return
-        first()
-        for _ in range(self._calls.qsize()):
-            self._calls.get()()
+            return []
+        return [first, *[self._messages.get() for _ in range(self._messages.qsize())]]

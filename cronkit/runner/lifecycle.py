@@ -1,23 +1,23 @@
 """The two ways to drive a coordinator, for ever or through what is due, and the way that both end."""
 
 import logging
-from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 
 from cronkit.durations import SECOND, format_ms
 from cronkit.errors import CronkitError, UsageError
-from cronkit.runner.clock import NEVER, uptime
-from cronkit.runner.coordinator import Coordinator
-from cronkit.runner.summary import Summary, Tally, save_summary
-from cronkit.runner.supervisor import TIME_TO_STOP
+from cronkit.runner.coordinator import Coordinator, Mode
+from cronkit.runner.processes.supervisor import TIME_TO_STOP
+from cronkit.runner.reporting.event_counter import EventCounter
+from cronkit.storage.summary import Summary, save_summary
+from cronkit.uptime import NEVER, uptime
 
 log = logging.getLogger("cronkit")
 
 DEFAULT_GRACE = 20 * SECOND
 TIME_AFTER_GRACE = TIME_TO_STOP + 2 * SECOND
-"""For code to stop, for its results to be stored and for hooks to hear of them."""
-_OUTAGE_PATIENCE = 5 * SECOND
+"""For code to stop, for its results to be stored and for their hooks to be called."""
+_LONGEST_OUTAGE = 5 * SECOND
 
 
 class Lifecycle:
@@ -38,38 +38,37 @@ class Lifecycle:
         finally:
             self.close()
 
-    def run_once(self, tally: Tally) -> Summary:
-        """`tally` is one of the coordinator's observers."""
+    def run_once(self, counter: EventCounter) -> Summary:
+        """`counter` is one of the coordinator's observers."""
         coordinator = self.coordinator
-        coordinator.gives_up_on = CronkitError
         try:
-            next_due, at = self.run_due(), max(int(coordinator.cutoff), 0)
+            next_due = self.run_due()
         finally:
             self.close()
-        summary = tally.summary(at, next_due)
-        if at:
-            save_summary(coordinator.link.store, summary)
+        summary = counter.summary(coordinator.cutoff, next_due)
+        if coordinator.cutoff:
+            save_summary(coordinator.connection.store, summary)
         return summary
 
     def run_due(self) -> int | None:
         """Run what is due now, and return the time of the next thing. It may be called again before `close`."""
-        coordinator, link = self.coordinator, self.coordinator.link
-        coordinator.cutoff = -1
-        coordinator.look_again()
+        coordinator = self.coordinator
+        coordinator.enter(Mode.LOAD)
         self._turn_until(lambda: coordinator.is_idle)
         if self.abort_at != NEVER:
             return None
-        coordinator.cutoff = coordinator.clock.now()
+        coordinator.enter(Mode.RUN_DUE)
         self._turn_until(
-            lambda: coordinator.is_idle and not coordinator.supervisor.attempts and self._next() > coordinator.cutoff
+            lambda: (
+                coordinator.is_idle
+                and not coordinator.supervisor.attempts
+                and coordinator.next_due() > coordinator.cutoff
+            )
         )
         coordinator.reports.flush()
-        if link.up:
-            coordinator.backlog.refresh()
-        return None if (time := self._next()) == NEVER else int(time)
-
-    def _next(self) -> float:
-        return min(self.coordinator.timetable.first(), self.coordinator.backlog.first())
+        if coordinator.connection.up:
+            coordinator.tasks.refresh()
+        return None if (time := coordinator.next_due()) == NEVER else int(time)
 
     def _turn_until(self, finished: Callable[[], bool]) -> None:
         coordinator, give_up_at = self.coordinator, NEVER
@@ -80,43 +79,42 @@ class Lifecycle:
             if coordinator.pool.cannot_boot and not coordinator.supervisor.attempts:
                 self.request_stop(grace=0)
                 raise UsageError("Workers keep failing to load the app, as the log shows. What is due stays stored.")
-            error = None if coordinator.supervisor.attempts else coordinator.link.error
-            give_up_at = min(give_up_at, uptime() + _OUTAGE_PATIENCE) if error else NEVER
+            error = None if coordinator.supervisor.attempts else coordinator.connection.error
+            give_up_at = min(give_up_at, uptime() + _LONGEST_OUTAGE) if error else NEVER
             if error and uptime() >= give_up_at:
                 self.request_stop(grace=0)
                 raise error
-            coordinator.inbox.serve(min(wake_at, give_up_at))
+            coordinator.wait(min(wake_at, give_up_at))
 
     def close(self) -> None:
         """Start nothing new, let attempts finish or stop them, store their results and dismiss the workers."""
         self.request_stop()
         coordinator = self.coordinator
-        coordinator.cutoff = -1
-        coordinator.pool.expect(Counter())
+        coordinator.enter(Mode.DRAIN)
         try:
             self._drain()
             # Embedded code may have outlasted the stop, and its result is still wanted.
             self.abort_at = max(self.abort_at, uptime() - TIME_TO_STOP)
             self._save_results()
-            self._sign_off()
+            self._remove_heartbeat()
             self._dismiss_workers()
         finally:
-            coordinator.link.close()
-            coordinator.health.remove()
+            coordinator.connection.close()
+            if coordinator.health:
+                coordinator.health.remove()
             for worker in coordinator.pool.workers:
                 worker.kill()
 
     def _drain(self) -> None:
         coordinator, supervisor = self.coordinator, self.coordinator.supervisor
         if supervisor.attempts:
-            coordinator.presence.drain()
             wait = format_ms(round(max(self.abort_at - uptime(), 0) / 100) * 100)
             log.info("Stopping. Waiting up to %s for %d running.", wait, len(supervisor.attempts))
         while supervisor.attempts:
             in_grace = uptime() < self.abort_at
             for attempt in () if in_grace else supervisor.attempts.values():
                 supervisor.stop(attempt, "interrupted", "the runner was shut down", self.abort_at)
-            if coordinator.relay.reports_failures and uptime() >= self.abort_at + SECOND:
+            if coordinator.hooks.has_failure_hook and uptime() >= self.abort_at + SECOND:
                 coordinator.pool.keep_one_free()  # After the kill, there would be no time to import a large app.
             coordinator.turn(self.abort_at if in_grace else NEVER)
 
@@ -127,23 +125,23 @@ class Lifecycle:
         coordinator = self.coordinator
         while True:
             coordinator.reports.flush()
-            if not self._has_loose_ends() or uptime() >= self._deadline():
+            if not self._has_unsaved_work() or uptime() >= self._deadline():
                 break
             wake_at = coordinator.work()
-            if self._has_loose_ends():
-                coordinator.inbox.serve(min(wake_at, self._deadline()))
-        if unsaved := len(coordinator.book.unsaved):
+            if self._has_unsaved_work():
+                coordinator.wait(min(wake_at, self._deadline()))
+        if unsaved := len(coordinator.results.unsaved):
             log.error("The results of %d attempts could not be stored. They will be recorded as lost.", unsaved)
 
-    def _has_loose_ends(self) -> bool:
-        coordinator, book = self.coordinator, self.coordinator.book
-        may_hold_a_lock = any(step.decision.started for step in book.in_doubt.values())
-        return bool(book.unsaved or coordinator.relay.waiting or may_hold_a_lock) or coordinator.scribe.save_at != NEVER
+    def _has_unsaved_work(self) -> bool:
+        coordinator = self.coordinator
+        has_results = coordinator.results.unsaved or coordinator.cache.has_unconfirmed_claims
+        return bool(has_results or coordinator.hooks.waiting) or coordinator.output.save_at != NEVER
 
-    def _sign_off(self) -> None:
-        if self.coordinator.link.up:
-            with suppress(CronkitError):  # Unsigned, the entry lapses by itself.
-                self.coordinator.presence.sign_off(self.coordinator.link)
+    def _remove_heartbeat(self) -> None:
+        if self.coordinator.connection.up:
+            with suppress(CronkitError):  # Failing that, the entry lapses by itself.
+                self.coordinator.heartbeat.remove_entry()
 
     def _dismiss_workers(self) -> None:
         pool = self.coordinator.pool
@@ -151,4 +149,4 @@ class Lifecycle:
             pool.dismiss(worker)
         last_kill = max([worker.kill_at for worker in pool.workers], default=0)
         while pool.workers and uptime() < (deadline := min(last_kill, self._deadline())):
-            self.coordinator.inbox.serve(deadline)
+            self.coordinator.wait(deadline)

@@ -71,7 +71,7 @@ class Cron(Schedule):
             span = span_at(self.zone, start)
             if start == span.start and self._makes_up_for_gap(span):
                 return start
-            if not self._sits_out(span):
+            if not self._skips_repeated_times(span):
                 wall = self._first_wall_time_from(start + span.offset)
                 if wall is None:
                     return None
@@ -93,7 +93,7 @@ class Cron(Schedule):
             if start <= span.start and self._makes_up_for_gap(span):
                 yield from self._days_backwards(span.start + 1, min(stop, span.stop), span.offset)
                 yield span.start - self._times.at(0), range(1)  # a batch of one, placed on the gap's end
-            elif not self._sits_out(span):
+            elif not self._skips_repeated_times(span):
                 yield from self._days_backwards(max(start, span.start), min(stop, span.stop), span.offset)
 
     def _days_backwards(self, start: int, stop: int, offset: int) -> Iterator[tuple[int, range]]:
@@ -111,5 +111,5 @@ class Cron(Schedule):
         wall = self._first_wall_time_from(gap_end - span.skipped)
         return wall is not None and wall < gap_end
 
-    def _sits_out(self, span: Span) -> bool:
+    def _skips_repeated_times(self, span: Span) -> bool:
         return self._fixed_time and span.repeated

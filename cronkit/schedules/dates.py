@@ -70,6 +70,6 @@ def read_dates(day_of_month: str, month: str, day_of_week: str) -> Dates:
 
 @lru_cache(maxsize=4096)
 def _locate(day: int) -> tuple[int, int, Month]:
-    """The eve of the month that holds `day`, then that month's number and calendar page."""
+    """For the month that holds `day`: the date just before its 1st, its number, and its first weekday and length."""
     found = date.fromordinal(day + _EPOCH_ORDINAL)
     return day - found.day, found.month, month_of(found.year, found.month)

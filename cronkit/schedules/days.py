@@ -16,7 +16,7 @@ _NTH_WEEKDAY = re.compile(r"(?P<weekday>[0-9a-z]+)(?:l|#(?P<nth>[0-9]{1,9}))")
 
 
 class Month(NamedTuple):
-    """Months that are equal here have the same calendar page, and there are only 28 of those."""
+    """All that the day fields need to know about a month. There are only 28 combinations, so answers are cached."""
 
     first_weekday: int  # 0 is Sunday
     length: int

@@ -29,7 +29,7 @@ class Row(Struct, gc=False):
     """Eight random bytes from the writer, so a version never recurs, even after the store loses data."""
     body: bytes
     labels: tuple[tuple[str, int], ...] = ()
-    """The labels that the row is filed under, each with its position there (0 to 2**53)."""
+    """The labels that the row is indexed under, each with its position there (0 to 2**53)."""
 
 
 class Write(Struct, gc=False):
@@ -126,7 +126,7 @@ class Store(Protocol):
         """Wait up to `timeout` seconds for notices after `cursor`; return the next cursor and the notices in order.
 
         With no cursor, return the present one at once. None for the notices means that some may have been missed.
-        A broken connection raises and is never mended in silence, because the server may have been replaced.
+        A broken connection raises and is never silently reopened, because the server may have been replaced.
         """
 
     def warnings(self) -> list[str]:

@@ -123,7 +123,7 @@ class Client:
 
 
 def _oldest_tick(entry, entries, period):
-    """A stretch stays open until an attempt ends, so it can span a tick that was claimed meanwhile."""
+    """An entry of ticks that did not run grows until an attempt ends, so it can span a tick that was claimed."""
     attempted = {ms(one.scheduled_at) for one in entries if one.attempt}
     tick = ms(entry.scheduled_at)
     for _ in range(entry.count - 1):

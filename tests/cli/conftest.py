@@ -7,7 +7,7 @@ import pytest
 
 from cronkit import App
 from cronkit.cli import main
-from tests.api.world import World
+from tests.client.world import World
 
 
 class Outcome(NamedTuple):

@@ -9,7 +9,7 @@ from starlette.testclient import TestClient
 
 from cronkit import App
 from cronkit.dashboard import create_dashboard
-from tests.api.world import World
+from tests.client.world import World
 from tests.support import require
 
 OFFLINE = [

@@ -6,7 +6,7 @@ from starlette.responses import PlainTextResponse
 
 from cronkit import App, UsageError
 from cronkit.dashboard import Token, create_dashboard
-from tests.api.world import World
+from tests.client.world import World
 from tests.support.redis import RedisServer
 
 SECRET = "correct horse battery staple"

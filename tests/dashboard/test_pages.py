@@ -8,7 +8,7 @@ from cronkit import App, UsageError
 from cronkit.dashboard import create_dashboard
 from cronkit.durations import HOUR, MINUTE
 from cronkit.policy import events
-from tests.api.world import RUNNER, World
+from tests.client.world import RUNNER, World
 
 
 def text_of(response):

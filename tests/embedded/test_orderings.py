@@ -6,9 +6,9 @@ import time
 import pytest
 
 from cronkit import App
-from cronkit.ledger.access import apply
 from cronkit.policy.events import Wake
-from cronkit.runner.workers import Worker
+from cronkit.runner.processes.handle import Worker, WorkerExited
+from cronkit.storage.access import apply
 from tests.embedded.tools import wait_for_attempts
 from tests.support import wait_until
 
@@ -25,7 +25,7 @@ def nothing():
 
 
 def stored(app, count=1):
-    wait_until(lambda: len(app._embedded.lifecycle.coordinator.book.records) >= count, 30)
+    wait_until(lambda: len(app._embedded.lifecycle.coordinator.cache.records) >= count, 30)
 
 
 def slow_down(monkeypatch, store, seconds):
@@ -102,12 +102,12 @@ def test_progress_on_a_slow_store_holds_up_neither_other_work_nor_other_renewals
         app.trigger(str(number))
     app.start()
     wait_until(lambda: len(reporting) == 30, 30)
-    monkeypatch.setattr("cronkit.runner.leases.STEPS", 5)
+    monkeypatch.setattr("cronkit.runner.scheduling.leases.BATCH_SIZE", 5)
     slow_down(monkeypatch, app.store, 0.15)
     app.trigger("other")
     since = time.time()
     assert wait_for_attempts(app, "other")[0].status == "ok"
-    records = app._embedded.lifecycle.coordinator.book.records
+    records = app._embedded.lifecycle.coordinator.cache.records
     wait_until(lambda: all((records[f"job:{name}"].record.run.progress or [0])[0] > since for name in reporting), 15)
     monkeypatch.undo()
 
@@ -139,8 +139,6 @@ def test_a_renamed_job_is_dropped_however_many_there_are(sqlite_url):
 
 def test_a_worker_that_will_not_quit_is_killed_however_busy_the_runner_is(app, monkeypatch):
     class Deaf(Worker):
-        killed = False
-
         def send(self, messages):
             pass
 
@@ -150,14 +148,15 @@ def test_a_worker_that_will_not_quit_is_killed_however_busy_the_runner_is(app, m
     app.task("quick", concurrency=2)(nothing)
     app.tasks.add_many([{"name": "quick"}] * 2000)
     slow_down(monkeypatch, app.store, 0.03)
-    monkeypatch.setattr("cronkit.runner.pool.QUIT_TIME", 500)
+    monkeypatch.setattr("cronkit.runner.processes.pool.QUIT_TIME", 500)
     app.start()
     coordinator, worker = app._embedded.lifecycle.coordinator, Deaf()
     wait_until(lambda: coordinator.supervisor.attempts)
     worker.ready = True
-    coordinator.inbox.put(lambda: (coordinator.pool.workers.append(worker), coordinator.pool.dismiss(worker)))
+    coordinator.pool.workers.append(worker)
+    coordinator.pool.dismiss(worker)
     wait_until(lambda: worker.killed, 10)
-    coordinator.inbox.put(lambda: coordinator.pool.remove(worker, "was killed"))
+    coordinator.inbox.put(WorkerExited(worker, "was killed"))
 
 
 def test_a_dead_runners_task_is_found_lost_ahead_of_a_backlog(app):

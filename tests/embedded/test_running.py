@@ -43,7 +43,7 @@ def test_async_jobs_and_hooks_run_on_the_hosts_loop_and_are_drained(app, block):
 
         async def job():
             started.set()
-            while not app._embedded.lifecycle.coordinator.presence.me.draining:
+            while not app._embedded.lifecycle.coordinator.heartbeat.me.draining:
                 await asyncio.sleep(0.01)
             loops.append(asyncio.get_running_loop())
 
@@ -142,7 +142,7 @@ def test_jobs_handlers_and_hooks_can_be_added_while_running(app):
     assert sorted(heard) == ["argument", "handler", "late"]
 
 
-@pytest.mark.parametrize("caller", ["plain", "awaiting", "twin", "hook"])
+@pytest.mark.parametrize("caller", ["plain", "awaiting", "aio", "hook"])
 def test_stop_from_the_apps_own_code_ends_run_once_that_code_has(app, caller):
     def plain():
         app.stop()
@@ -152,12 +152,12 @@ def test_stop_from_the_apps_own_code_ends_run_once_that_code_has(app, caller):
         app.stop()
         await asyncio.sleep(0.1)
 
-    async def twin():
+    async def aio():
         await app.aio.stop()
 
     if caller == "hook":
         app.on("success")(lambda: app.stop())
-    app.add_job("job", AT_ONCE, {"plain": plain, "awaiting": awaiting, "twin": twin, "hook": lambda: None}[caller])
+    app.add_job("job", AT_ONCE, {"plain": plain, "awaiting": awaiting, "aio": aio, "hook": lambda: None}[caller])
     app.run()
     assert [entry.status for entry in history(app, "job")] == ["ok"]
     assert app.status().runners == []

@@ -12,7 +12,7 @@ from slack_sdk.signature import SignatureVerifier
 import cronkit
 from cronkit import App
 from cronkit.definitions.context import derive_run_id
-from cronkit.ledger.layout import JOB
+from cronkit.storage.layout import JOB
 from tests.examples.web import ask
 from tests.support import free_port, wait_until
 

@@ -2,12 +2,15 @@ import json
 import re
 import socket
 import threading
+import time
 import urllib.request
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
+from msgspec.structs import replace
 from prometheus_client.parser import text_string_to_metric_families
 
+from cronkit.storage.rows import change, load
 from tests.support import free_port, wait_until
 from tests.support.fleet import Fleet
 
@@ -82,3 +85,25 @@ def test_the_webhook_example_reports_a_failure(tmp_path, sqlite_url):
         wait_until(lambda: fleet.cli("trigger", "backup").returncode == 0, 30)
         (body,) = wait_until(lambda: posted)
     assert (body["job"], body["status"], body["error"]) == ("backup", "failed", "OSError: the backup volume is full")
+
+
+def test_the_overdue_metric_agrees_with_status(tmp_path, sqlite_url):
+    port = free_port()
+    with Fleet(tmp_path, sqlite_url) as fleet:
+        fleet.write("""
+            app.add_job("blocker", "@manual", lambda: (mark("start"), time.sleep(60)))
+            for name in ("paused", "triggered"):
+                app.add_job(name, "@yearly", lambda: None)
+        """)
+        fleet.ready("--metrics-port", str(port), "--concurrency", "1")
+        fleet.trigger("blocker")
+        fleet.wait_for(1, "start")
+        for name in ("paused", "triggered"):
+            stored = load(fleet.app.store.read([f"job:{name}"])[1][0])
+            late = replace(stored.record, next_tick=int(time.time() - 100) * 1000)
+            assert not fleet.app.store.swap([change(stored.row.key, stored.row, late).write])[1]
+        fleet.app.pause("paused")
+        fleet.trigger("triggered")
+        wait_until(lambda: scrape(port)["cronkit_overdue_seconds", "triggered"] >= 100)
+        assert scrape(port)["cronkit_overdue_seconds", "paused"] == 0
+        assert [job.name for job in fleet.app.status().jobs if job.overdue] == ["triggered"]

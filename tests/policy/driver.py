@@ -37,13 +37,13 @@ class Driver:
     def __init__(self, record, backoff=None, lease=None):
         self.record, self.lease = record, lease
         self.backoff = None if backoff is None else tuple(delay * 1000 for delay in backoff)
-        self.history, self.news = [], []
+        self.history, self.reported = [], []
 
     def send(self, event, at):
         if decision := checked(self.record, event, ms(at)):
             self.record = decision.record
             self.history += decision.history
-            self.news += decision.news
+            self.reported += decision.to_report
         return decision
 
     def wake(self, at, runner="a"):
@@ -75,11 +75,11 @@ class Driver:
 
     @property
     def statuses(self):
-        return [entry.status for entry in self.news]
+        return [entry.status for entry in self.reported]
 
     @property
     def not_run(self):
-        return [(one.status, one.count, seconds(one.tick)) for one in self.news if not one.attempt]
+        return [(one.status, one.count, seconds(one.tick)) for one in self.reported if not one.attempt]
 
 
 def job(schedule=MINUTELY, *, backoff=None, lease=None, name="job", at=0, **options):

@@ -3,8 +3,8 @@
 import pytest
 
 from cronkit.policy.events import Abort, HandBack, Renew
+from cronkit.policy.leases import lease_length
 from cronkit.policy.records import Plan
-from cronkit.policy.timing import default_lease
 from tests.policy.driver import job, ms
 
 HOURLY = "@every 1h"
@@ -53,7 +53,7 @@ def test_interrupted_moves_on_at_once_and_costs_no_retry():
     [("@every 1s", 10), ("* * * * *", 10), ("*/5 * * * *", 50), ("@daily", 300), ("@manual", 300), (None, 30)],
 )
 def test_default_lease(schedule, lease):
-    assert default_lease(Plan(schedule)) == lease * 1000
+    assert lease_length(Plan(schedule), None) == lease * 1000
 
 
 def test_a_lease_is_renewed_and_never_shortened():

@@ -39,7 +39,7 @@ class Fleet(RuleBasedStateMachine):
         self.claims = []  # Every attempt ever claimed, so that results can come late or twice.
         self.lock = None  # The fence and the lease's end.
         self.finished = set()
-        self.history, self.news = [], []
+        self.history, self.reported = [], []
 
     def send(self, event, lag=0):
         before, now = self.record, self.clock - lag
@@ -47,7 +47,7 @@ class Fleet(RuleBasedStateMachine):
             return None
         record = self.record = decision.record
         self.history += decision.history
-        self.news += decision.news
+        self.reported += decision.to_report
         assert (record.last_success or 0) >= (before.last_success or 0)
         assert record.last_tick >= before.last_tick or None in (before.plan.schedule, record.plan.schedule)
         if decision.started:
@@ -118,7 +118,7 @@ class Fleet(RuleBasedStateMachine):
         assert self.send(event, lag) is None, "a repeated result counted twice"
         self.finished.add(run.fence)
         if held:
-            assert (decision.news[-1].fence, decision.news[-1].status) == (run.fence, status)
+            assert (decision.to_report[-1].fence, decision.to_report[-1].status) == (run.fence, status)
             self.lock = None
 
     @precondition(lambda self: self.lock)
@@ -180,7 +180,7 @@ class Jobs(Fleet):
     @invariant()
     def counters_agree_with_history(self):
         kept, told = Counter(), Counter()
-        for counter, entries in ((kept, [*self.history, self.record.stretch]), (told, self.news)):
+        for counter, entries in ((kept, [*self.history, self.record.not_run]), (told, self.reported)):
             for entry in filter(None, entries):
                 counter[entry.status] += entry.count
         assert kept["skipped"] == told["skipped"] == self.record.skipped
@@ -208,7 +208,7 @@ class Jobs(Fleet):
         if self.countable:
             ran = {entry.tick for entry in attempts if not entry.manual}
             assert ran <= self.ticks
-            assert not ran & {entry.tick for entry in self.news if not entry.attempt}
+            assert not ran & {entry.tick for entry in self.reported if not entry.attempt}
             assert len(ran) + self.record.skipped + self.record.missed == len(self.ticks)
 
 
@@ -248,7 +248,7 @@ class Tasks(Fleet):
     def ok_means_that_the_newest_version_succeeded(self):
         if self.record.task.end == "ok":
             fences = {run.fence for run in self.claims[self.claims_before :]}
-            assert any(entry.status == "ok" and entry.fence in fences for entry in self.news)
+            assert any(entry.status == "ok" and entry.fence in fences for entry in self.reported)
 
     def teardown(self):
         if hasattr(self, "record") and self.record.plan.schedule is None:

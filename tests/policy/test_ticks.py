@@ -91,7 +91,7 @@ def test_all_runs_each_oldest_first():
 def test_all_keeps_the_newest_thousand(late, missed):
     j = job(catch_up="all")
     assert j.wake(late * 60) == (missed + 1) * 60
-    assert (len(j.record.owed), j.record.missed) == (999, missed)
+    assert (len(j.record.due_ticks), j.record.missed) == (999, missed)
 
 
 def test_a_tick_joins_a_backlog():

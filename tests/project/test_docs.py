@@ -11,7 +11,7 @@ import typer
 from cronkit.cli import cli
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("examples/*/README.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("examples/*/README.md"))]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
 # Each snippet is a module of its own, on an empty default app. Functions that need the reader's code are not called.
@@ -19,6 +19,7 @@ RUN_SNIPPETS = """
 import sys, cronkit
 
 for snippet in sys.argv[1:]:
+    vars(cronkit.app).clear()
     cronkit.app.__init__()
     names = {}
     exec(snippet, names)

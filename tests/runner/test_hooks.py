@@ -59,7 +59,8 @@ def test_each_event_is_heard_in_order(fleet):
     assert [(one.what, one.attempt) for one in heard] == [("start", 1), ("retry", 1), ("start", 2), ("success", 2)]
     assert heard[1].error == f"ValueError: {heard[1].run_id}"
     assert [one.name for one in fleet.marks("around")] == ["broken"]
-    for pid in {one.pid for one in fleet.marks()}:
+    # A spare worker that is still starting when the runner stops is killed, so it may have no shutdown.
+    for pid in {one.pid for one in fleet.marks() if one.what != "startup"}:
         events = [one.what for one in fleet.marks(pid=pid)]
         assert (events[0], events[-1]) == ("startup", "shutdown")
     assert "ZeroDivisionError" in runner.log and "has not returned after 1s" in runner.log

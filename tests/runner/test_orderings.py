@@ -11,21 +11,21 @@ from tests.support.fleet import CRONKIT
 DIES_DURING_A_CLAIM = """
 import sys, time
 from cronkit.cli import main
-from cronkit.runner import backlog, timetable
-from cronkit.runner.pool import Pool
+from cronkit.runner.scheduling import due_jobs, due_tasks
+from cronkit.runner.processes.pool import WorkerPool
 
 pools, spared = [], set()
-places, make_claim = Pool.places, backlog.make_claim
-Pool.places = lambda pool, lane: pools.append(pool) or places(pool, lane)
+available, make_claim = WorkerPool.available, due_tasks.make_claim
+WorkerPool.available = lambda pool, placement: pools.append(pool) or available(pool, placement)
 
-def kill_workers_first(stored, duty, *rest):
-    if duty.name not in spared and pools:
-        spared.add(duty.name)
+def kill_workers_first(stored, spec, *rest):
+    if spec.name not in spared and pools:
+        spared.add(spec.name)
         for worker in pools[0].workers:
             worker.kill()
-    return make_claim(stored, duty, *rest)
+    return make_claim(stored, spec, *rest)
 
-backlog.make_claim = timetable.make_claim = kill_workers_first
+due_tasks.make_claim = due_jobs.make_claim = kill_workers_first
 sys.argv[1:] = ["run", "jobs:app"]
 main()
 """

@@ -4,9 +4,9 @@ from collections import Counter
 
 import pytest
 
-from cronkit.runner import pool as pool_module
-from cronkit.runner.pool import ALONE, ISOLATED, Pool
-from cronkit.runner.workers import Worker
+from cronkit.runner.processes import pool as pool_module
+from cronkit.runner.processes.handle import Worker
+from cronkit.runner.processes.pool import ALONE, ISOLATED, WorkerPool
 
 
 class Quiet(Worker):
@@ -14,12 +14,12 @@ class Quiet(Worker):
         pass
 
     def kill(self):
-        self.retiring = True
+        self.killed = True
 
 
 class Bench:
     def __init__(self):
-        self.now, self.spawned, self.pool = 0, 0, Pool(self._spawn)
+        self.now, self.spawned, self.pool = 0, 0, WorkerPool(self._spawn)
 
     def _spawn(self):
         self.spawned += 1
@@ -31,20 +31,20 @@ class Bench:
         self.pool.expect(Counter(expected))
         for _ in range(seconds):
             self.now += 1000
-            self.pool.tend(Counter())
+            self.pool.resize(Counter())
             for worker in self.pool.workers.copy():
-                if worker.retiring:
+                if worker.is_leaving:
                     self.pool.remove(worker, "exited")
                 elif not worker.ready:
                     self.pool.booted(worker)
 
-    def run(self, *lanes):
+    def run(self, *placements):
         used = []
-        for lane in lanes:
-            used.append(worker := self.pool.places(lane)[0])
-            worker.lane, worker.attempts, worker.retiring = lane, {"key": None}, lane == ISOLATED
+        for placement in placements:
+            used.append(worker := self.pool.available(placement)[0])
+            self.pool.assign(worker, placement, 1)
         for worker in used:
-            worker.attempts, worker.idle_since = {}, self.now
+            self.pool.release(worker)
 
 
 @pytest.fixture
@@ -55,11 +55,11 @@ def bench(monkeypatch):
 
 
 def test_minutely_jobs_keep_their_workers(bench):
-    lanes = ["jobs 3", "jobs 4", ALONE, ALONE]
+    placements = ["jobs 3", "jobs 4", ALONE, ALONE]
     for _ in range(60):
         bench.wait(30, [])
-        bench.wait(30, lanes)
-        bench.run(*lanes)
+        bench.wait(30, placements)
+        bench.run(*placements)
     assert bench.spawned == 4
 
 

@@ -108,7 +108,7 @@ def test_a_held_gil_or_a_blocked_loop_keeps_its_lease(fleet):
 
 def test_exits_and_crashes_are_failures_and_the_runner_goes_on(fleet):
     fleet.write("""
-        import resource, signal, sys
+        import ctypes, resource, sys
 
         class Empty(Exception):
             def __len__(self):
@@ -122,7 +122,7 @@ def test_exits_and_crashes_are_failures_and_the_runner_goes_on(fleet):
 
         def segfault():
             resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-            os.kill(os.getpid(), signal.SIGSEGV)
+            ctypes.string_at(0)
 
         def fork():
             for leave in (sys.exit, lambda: None):

@@ -33,9 +33,9 @@ class _Link(socketserver.BaseRequestHandler):
             while not self.server.closing.is_set():
                 for source in select.select(peers, [], [], 0.02)[0]:
                     data = source.recv(65536)
-                    verdict = self.server.rule(data, source is self.request) if data else "drop"
-                    if verdict == "stall":
+                    action = self.server.rule(data, source is self.request) if data else "drop"
+                    if action == "stall":
                         self.server.closing.wait()
-                    if verdict:
+                    if action:
                         return
                     peers[source].sendall(data)

@@ -119,13 +119,13 @@ def test_a_value_overwritten_with_garbage_spoils_only_its_row(store, client, fir
     assert get(store, "a") == first
 
 
-def test_a_scan_unfiles_what_no_row_accounts_for(store, client, first, caplog):
+def test_a_scan_removes_index_entries_that_match_no_row(store, client, first, caplog):
     insert(store, row("b", due=2))
     client.hset(ROWS, "a", "junk")
-    mended = row("a", due=3)
-    replace(store, get(store, "a"), mended)
+    repaired = row("a", due=3)
+    replace(store, get(store, "a"), repaired)
     client.hdel(ROWS, "b")
-    assert store.scan("due").rows == [mended]
+    assert store.scan("due").rows == [repaired]
     assert store.tally("") == {"due": Tally(1, 3)}
     assert "lost or damaged" in caplog.text
 
@@ -209,7 +209,7 @@ def test_a_heartbeat_costs_at_most_five_commands(store, client, first):
     assert "cmdstat_wait" not in stats
 
 
-def test_warnings_name_only_real_risks(store, client):
+def test_warnings_name_only_unsafe_settings(store, client):
     assert ["restarts" in warning for warning in store.warnings()] == [True]
     client.config_set("save", "3600 1")
     assert ["snapshot" in warning for warning in store.warnings()] == [True]

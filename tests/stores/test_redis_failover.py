@@ -24,14 +24,14 @@ def connect():
 
 
 @pytest.fixture
-def impatient(monkeypatch):
+def short_waits(monkeypatch):
     monkeypatch.setattr(primary, "REPLICA_WAIT", 0.2)
-    monkeypatch.setattr(Sentinels, "patience", 0.3)
+    monkeypatch.setattr(Sentinels, "grace_seconds", 0.3)
 
 
 @pytest.fixture
 def no_rechecks(monkeypatch):
-    """So that a store is sure to go on believing in a deposed primary."""
+    """So that a store is sure to go on using a primary that was replaced."""
     monkeypatch.setattr(primary, "RECHECK", 600)
 
 
@@ -42,7 +42,7 @@ def try_to_write(store):
         return new
 
 
-def test_a_primary_deposed_by_sentinels_grants_no_lock(tmp_path, connect, no_rechecks):
+def test_a_primary_replaced_by_sentinels_grants_no_lock(tmp_path, connect, no_rechecks):
     tls = Certificates(tmp_path / "ours")
     with RedisSentinel(tmp_path, replicas=2, tls=tls, password="hunter2", sentinel_password="hunter22") as sentinel:
         store = connect(sentinel.url)
@@ -76,7 +76,7 @@ def test_no_acknowledged_write_is_lost_when_the_primary_dies(tmp_path, connect):
         assert store.read([new.key for new in written])[1] == written
 
 
-def test_a_rightful_primary_outlives_its_replica_but_not_the_sentinels_too(tmp_path, connect, impatient, caplog):
+def test_a_current_primary_outlives_its_replica_but_not_the_sentinels_too(tmp_path, connect, short_waits, caplog):
     with RedisSentinel(tmp_path) as sentinel:
         store, (replica,) = connect(sentinel.url), sentinel.replicas
         wait_until(lambda: try_to_write(store))
@@ -106,13 +106,13 @@ def test_replicas_confirm_writes_while_the_sentinels_are_away(tmp_path, connect,
         insert(store, row("a"))
 
 
-def test_a_cluster_confirms_writes_and_is_followed_through_a_failover(tmp_path, connect, impatient, no_rechecks):
+def test_a_cluster_confirms_writes_and_is_followed_through_a_failover(tmp_path, connect, short_waits, no_rechecks):
     with RedisCluster(tmp_path, tls=Certificates(tmp_path), password="hunter2") as cluster:
         old = cluster.owner(ROWS)
         replica = cluster.add_replica(old)
-        store, bystander = connect(cluster.url), connect(cluster.url)
+        store, reader = connect(cluster.url), connect(cluster.url)
         kept = wait_until(lambda: try_to_write(store))
-        assert get(bystander, kept.key) == kept
+        assert get(reader, kept.key) == kept
         replica.call("CLIENT", "PAUSE", 60_000, "WRITE")
         assert "0 of 1 replicas" in assert_unavailable(lambda: insert(store, row("stalled")))
         replica.call("CLIENT", "UNPAUSE")
@@ -126,7 +126,7 @@ def test_a_cluster_confirms_writes_and_is_followed_through_a_failover(tmp_path, 
         with suppress(StoreUnavailable):
             assert store.swap([Write("lock", None, row("lock"))])[1] == {"lock": winner}
         wait_until(lambda: old.call("ROLE")[0] == "slave")
-        assert bystander.read([kept.key, "lock"])[1] == [kept, winner]
+        assert reader.read([kept.key, "lock"])[1] == [kept, winner]
 
         old.kill()
         wait_until(lambda: try_to_write(store))
@@ -137,7 +137,7 @@ def test_a_cluster_confirms_writes_and_is_followed_through_a_failover(tmp_path, 
 @pytest.mark.parametrize("may_ask_role", [True, False])
 def test_one_address_waits_for_a_replica_and_then_does_without(tmp_path, connect, monkeypatch, may_ask_role):
     monkeypatch.setattr(primary, "RECHECK", 0)
-    monkeypatch.setattr(primary.FixedPrimary, "patience", 0.1)
+    monkeypatch.setattr(primary.FixedPrimary, "grace_seconds", 0.1)
     with RedisServer(tmp_path / "primary") as server, RedisServer(tmp_path / "replica") as replica:
         if not may_ask_role:
             server.call("ACL", "SETUSER", "default", "-role")

@@ -53,7 +53,7 @@ def test_a_swap_cut_at_each_command_is_applied_once_or_not_at_all(redis_server, 
     assert proxy.commands == ["EVALSHA", "EVAL", "ROLE"]
 
 
-def test_a_restart_is_mended_for_calls_but_reported_to_a_listener(redis_server):
+def test_calls_reconnect_after_a_restart_but_a_listener_is_told(redis_server):
     with closing(open_store(redis_server.url, "app")) as store:
         cursor, _ = store.listen(None, 0)
         insert(store, row("a"))

@@ -122,13 +122,13 @@ def test_processes_create_the_file_at_the_same_moment(store):
 def test_a_file_deleted_without_its_log_is_replaced_while_another_process_has_it_open(store, path):
     opened, replaced = fork.Event(), fork.Event()
 
-    def bystander():
+    def keep_the_file_open():
         insert(store, row("lost"))
         opened.set()
         replaced.wait(20)
         assert [bool(found) for found in store.read(["lost", "new"])[1]] == [False, True]
 
-    child = start(bystander)
+    child = start(keep_the_file_open)
     assert opened.wait(20)
     path.unlink()
     insert(store, row("new"))

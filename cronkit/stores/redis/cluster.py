@@ -6,48 +6,49 @@ from typing import Any, NamedTuple
 import redis
 from redis.crc import key_slot
 
-from cronkit.stores.redis.connection import Connection
-from cronkit.stores.redis.panel import Panel
-from cronkit.stores.redis.primary import Verdict
+from cronkit.stores.redis.connection import RedisConnection
+from cronkit.stores.redis.parallel_query import ParallelQuery
+from cronkit.stores.redis.primary import PrimaryInfo
 from cronkit.stores.redis.settings import Address, Settings
 
-MOST_VOTERS = 5
-"""A large cluster is sampled."""
+MOST_PRIMARIES_ASKED = 5
+"""In a large cluster, only this many primaries are asked."""
 
 
 class Shard(NamedTuple):
     primary: Address
     replicas: list[Address]
-    voters: list[Address]
-    """This primary and some of the others."""
+    primaries: list[Address]
+    """This primary and some of the others. Most of them must agree on who holds the slot."""
 
 
 class Cluster:
-    patience = 20.0  # A primary that is cut off stops by itself after cluster-node-timeout, 15 seconds by default.
+    # A primary that is cut off stops by itself after cluster-node-timeout, 15 seconds by default.
+    grace_seconds = 20.0
 
     def __init__(self, settings: Settings, key: str) -> None:
         self._seeds = settings.addresses
         self._known: list[Address] = []
         self._slot = key_slot(key.encode())
-        self._panel = Panel("cluster node", settings.login, self._shard)
+        self._query = ParallelQuery("cluster node", settings.login, self._shard)
 
-    def ask(self, deadline: float) -> Verdict:
+    def ask(self, deadline: float) -> PrimaryInfo:
         asked = {*self._seeds, *self._known}
-        answers = self._panel.ask(asked, deadline)
+        answers = self._query.ask(asked, deadline)
         shard = _most_named(answers)
-        if not asked.issuperset(shard.voters + shard.replicas):
-            answers = self._panel.ask(asked.union(shard.voters, shard.replicas), deadline)
+        if not asked.issuperset(shard.primaries + shard.replicas):
+            answers = self._query.ask(asked.union(shard.primaries, shard.replicas), deadline)
             shard = _most_named(answers)
-        self._known = shard.voters + shard.replicas
+        self._known = shard.primaries + shard.replicas
         agreeing = {address for address, answer in answers.items() if answer.primary == shard.primary}
         live_replicas = answers.keys() & shard.replicas
-        certain = 2 * len(agreeing.intersection(shard.voters)) > len(shard.voters) and live_replicas <= agreeing
-        return Verdict(shard.primary, len(live_replicas), certain)
+        certain = 2 * len(agreeing.intersection(shard.primaries)) > len(shard.primaries) and live_replicas <= agreeing
+        return PrimaryInfo(shard.primary, len(live_replicas), certain)
 
     def close(self) -> None:
-        self._panel.close()
+        self._query.close()
 
-    def _shard(self, connection: Connection) -> Shard:
+    def _shard(self, connection: RedisConnection) -> Shard:
         def address(node: list[Any]) -> Address:
             return Address(node[0].decode() if node[0] else connection.address.host, node[1])
 
@@ -55,8 +56,8 @@ class Cluster:
         for first, last, primary, *replicas in ranges:
             if first <= self._slot <= last:
                 others = sorted({address(other[2]) for other in ranges} - {address(primary)})
-                voters = [address(primary), *others][:MOST_VOTERS]
-                return Shard(address(primary), [address(replica) for replica in replicas], voters)
+                primaries = [address(primary), *others][:MOST_PRIMARIES_ASKED]
+                return Shard(address(primary), [address(replica) for replica in replicas], primaries)
         raise redis.ConnectionError(f"no node holds slot {self._slot}")
 
 

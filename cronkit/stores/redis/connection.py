@@ -6,7 +6,7 @@ from typing import Any
 import hiredis
 import redis
 
-from cronkit.stores.redis.errand import start_errand
+from cronkit.stores.daemon_thread import run_on_daemon_thread
 from cronkit.stores.redis.settings import Address, Login
 
 TIMEOUT = 2.0
@@ -15,14 +15,14 @@ TIMEOUT = 2.0
 Argument = str | bytes | int
 
 
-class Connection:
+class RedisConnection:
     def __init__(self, address: Address, login: Login, deadline: float) -> None:
         self.address = address
         self.deadline = deadline
         self._timeout = TIMEOUT
-        self._wire = _wire(address, login)
+        self._driver = _driver_connection(address, login)
         try:
-            start_errand(self._wire.connect).result(self._time_left(TIMEOUT))
+            run_on_daemon_thread(self._driver.connect).result(self._time_left(TIMEOUT))
         except TimeoutError:
             raise redis.TimeoutError(f"Timeout connecting to {address}") from None
         except UnicodeError:
@@ -31,21 +31,21 @@ class Connection:
     def call(self, *command: Argument, blocks_for: float = 0) -> Any:
         timeout = self._time_left(TIMEOUT + blocks_for)
         if timeout != self._timeout:
-            self._wire.update_current_socket_timeout(timeout)
+            self._driver.update_current_socket_timeout(timeout)
             self._timeout = timeout
         # redis-py's own packer visits every argument in Python, which would triple the cost of a large swap.
         packed = hiredis.pack_command(command)  # type: ignore[arg-type]
-        self._wire.send_packed_command([packed], check_health=False)
-        return self._wire.read_response()
+        self._driver.send_packed_command([packed], check_health=False)
+        return self._driver.read_response()
 
     def is_broken(self) -> bool:
         try:
-            return not self._wire.is_connected or bool(self._wire.can_read())
+            return not self._driver.is_connected or bool(self._driver.can_read())
         except redis.ConnectionError:
             return True
 
     def close(self) -> None:
-        self._wire.disconnect()
+        self._driver.disconnect()
 
     def _time_left(self, most: float) -> float:
         left = self.deadline - monotonic()
@@ -54,7 +54,7 @@ class Connection:
         return min(left, most)
 
 
-def _wire(address: Address, login: Login) -> Any:
+def _driver_connection(address: Address, login: Login) -> Any:
     options: dict[str, Any] = {
         "username": login.username,
         "password": login.password,

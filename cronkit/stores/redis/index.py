@@ -1,4 +1,4 @@
-"""The sorted set that files every row under its labels, and its repair."""
+"""The sorted set that indexes every row by its labels, and its repair."""
 
 import logging
 from secrets import token_hex
@@ -7,10 +7,10 @@ from typing import Any
 
 from cronkit.errors import StoreUnavailable
 from cronkit.stores.contract import BATCH, Page, Place, Tally
+from cronkit.stores.redis.client import CALL_TIMEOUT, RedisClient
 from cronkit.stores.redis.connection import Argument
 from cronkit.stores.redis.layout import NO_ROW, POSITION_DIGITS, to_member, to_place, to_row, to_stamp
-from cronkit.stores.redis.scripts import REBUILD, SCAN, TALLY, UNFILE, Script
-from cronkit.stores.redis.server import CALL_TIME, Server
+from cronkit.stores.redis.scripts import REBUILD, SCAN, TALLY, UNINDEX, Script
 
 log = logging.getLogger("cronkit")
 
@@ -19,8 +19,8 @@ REBUILD_TIME = 2.0
 
 
 class Index:
-    def __init__(self, server: Server) -> None:
-        self._server = server
+    def __init__(self, client: RedisClient) -> None:
+        self._client = client
         self._rebuild: tuple[str, bytes] | None = None
         """The token and cursor of an unfinished rebuild."""
 
@@ -29,18 +29,18 @@ class Index:
         ranges = _ranges_down(label, start, until) if reverse else _ranges_up(label, start, until)
         reply = self._query(SCAN, "ZREVRANGEBYLEX" if reverse else "ZRANGEBYLEX", *ranges, limit, key_start + 1)
         values, members = reply[3:]
-        rows, strays = [], list[Argument]()
+        rows, stale = [], list[Argument]()
         for member, value in zip(members, values, strict=False):
             position, key = to_place(member, key_start)
-            filing = (label, position)
-            row = None if value is None else to_row(key, value, (filing,))
-            if row is not None and filing in row.labels:
+            label_and_position = (label, position)
+            row = None if value is None else to_row(key, value, (label_and_position,))
+            if row is not None and label_and_position in row.labels:
                 rows.append(row)
             else:
-                strays += key, NO_ROW if row is None else row.version, member
-        if strays:
-            log.error("%s: rows were lost or damaged, such as %r; unfiling them", self._server.name, strays[0])
-            self._server.run(UNFILE, *strays)
+                stale += key, NO_ROW if row is None else row.version, member
+        if stale:
+            log.error("%s: rows were lost or damaged, such as %r; unfiling them", self._client.name, stale[0])
+            self._client.run(UNINDEX, *stale)
         following = to_place(members[len(values)], key_start) if len(members) > len(values) else None
         return Page(to_stamp(reply), rows, following)
 
@@ -58,23 +58,24 @@ class Index:
 
     def _query(self, script: Script, *arguments: Argument) -> Any:
         began = monotonic()
-        while (reply := self._server.run(script, *arguments, deadline=began + CALL_TIME)) is None:
+        while (reply := self._client.run(script, *arguments, deadline=began + CALL_TIMEOUT)) is None:
             self._continue_rebuild(began)
         return reply
 
     def _continue_rebuild(self, began: float) -> None:
         if self._rebuild is None:
-            log.error("%s: the index was deleted or evicted; rebuilding it from the rows", self._server.name)
+            log.error("%s: the index was deleted or evicted; rebuilding it from the rows", self._client.name)
         token, cursor = self._rebuild = self._rebuild or (token_hex(8), b"0")
         while monotonic() < began + REBUILD_TIME:
-            # A cursor means nothing to another server, so a new generation makes a new token, which starts again.
-            generation = self._server.generation
-            reply = self._server.run(REBUILD, f"{token}:{generation}", cursor, deadline=began + CALL_TIME)
+            # An HSCAN cursor is valid only on the server that gave it. The generation is part of the token,
+            # so the rebuild starts again if the server may have changed.
+            generation = self._client.generation
+            reply = self._client.run(REBUILD, f"{token}:{generation}", cursor, deadline=began + CALL_TIMEOUT)
             if reply is None:
                 self._rebuild = None
                 return
             token, cursor = self._rebuild = token, reply
-        raise StoreUnavailable(f"Cannot use {self._server.name} yet: its index is being rebuilt.")
+        raise StoreUnavailable(f"Cannot use {self._client.name} yet: its index is being rebuilt.")
 
 
 def _ranges_up(label: str, start: Place | None, until: int | None) -> tuple[bytes, bytes, bytes, bytes]:

@@ -1,4 +1,4 @@
-"""How a namespace, its rows and their places are spelt in Redis. The Lua files share these formats."""
+"""How a namespace, its rows and their places are encoded in Redis. The Lua files share these formats."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -15,7 +15,7 @@ NO_ROW = b"no such row"
 POSITION_DIGITS = 16
 LAST_POSITION = 10**POSITION_DIGITS - 1
 MEMBER = f"%s\0%0{POSITION_DIGITS}d%s"
-"""An index member: label, position and key, spelt so that they sort in that order."""
+"""An index member: label, position and key, encoded so that they sort in that order."""
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(tuple[tuple[tuple[str, int], ...], bytes]).decode

@@ -5,23 +5,24 @@ from contextlib import contextmanager, suppress
 
 import redis
 
-from cronkit.stores.redis.connection import Connection
+from cronkit.stores.redis.connection import RedisConnection
 from cronkit.stores.redis.settings import Address, Login
 
 MOST_IDLE = 32
 
 
-class Pool:
-    def __init__(self, login: Login, *, mend: bool = True) -> None:
+class ConnectionPool:
+    def __init__(self, login: Login, *, reconnect: bool = True) -> None:
+        """With `reconnect=False`, finding a broken connection raises. A listener must know that it was cut off."""
         self.generation = 0
         """Rises whenever the server behind these connections may have been replaced."""
         self._login = login
-        self._mend = mend
-        self._idle: list[Connection] = []
+        self._reconnect = reconnect
+        self._idle: list[RedisConnection] = []
 
     @contextmanager
-    def borrow(self, address: Address, deadline: float) -> Iterator[Connection]:
-        connection = self._take(address) or Connection(address, self._login, deadline)
+    def borrow(self, address: Address, deadline: float) -> Iterator[RedisConnection]:
+        connection = self._take(address) or RedisConnection(address, self._login, deadline)
         connection.deadline = deadline
         generation = self.generation
         try:
@@ -40,7 +41,7 @@ class Pool:
             while True:
                 self._idle.pop().close()
 
-    def _take(self, address: Address) -> Connection | None:
+    def _take(self, address: Address) -> RedisConnection | None:
         try:
             connection = self._idle.pop()
         except IndexError:
@@ -49,6 +50,6 @@ class Pool:
             return connection
         connection.close()
         self.clear()
-        if not self._mend:
+        if not self._reconnect:
             raise redis.ConnectionError(f"The connection to {connection.address} was lost")
         return None

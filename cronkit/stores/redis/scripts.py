@@ -7,7 +7,7 @@ from typing import Any
 from redis.exceptions import NoScriptError
 
 from cronkit.stores.contract import BATCH_BYTES, FORMAT, HISTORY
-from cronkit.stores.redis.connection import Argument, Connection
+from cronkit.stores.redis.connection import Argument, RedisConnection
 
 CONSTANTS = f"local FORMAT, BATCH_BYTES, HISTORY = {FORMAT}, {BATCH_BYTES}, {HISTORY}\n"
 
@@ -18,7 +18,7 @@ class Script:
         self._source = CONSTANTS + "".join((folder / f"{part}.lua").read_text("utf-8") for part in ("prelude", name))
         self._digest = sha1(self._source.encode(), usedforsecurity=False).hexdigest()
 
-    def __call__(self, connection: Connection, keys: list[str], *arguments: Argument) -> Any:
+    def __call__(self, connection: RedisConnection, keys: list[str], *arguments: Argument) -> Any:
         try:
             return connection.call("EVALSHA", self._digest, len(keys), *keys, *arguments)
         except NoScriptError:
@@ -34,4 +34,4 @@ SCAN = Script("scan")
 SWAP = Script("swap")
 TALLY = Script("tally")
 TOUCH = Script("touch")
-UNFILE = Script("unfile")
+UNINDEX = Script("unindex")

@@ -20,7 +20,7 @@ Purpose = Literal["read", "write", "listen"]
 """A read sees one snapshot. A listener's statements stand alone, so that a poll is one round trip."""
 
 ENGINE_OPTIONS: dict[str, Any] = {
-    # Each database begins and ends its transactions in its own words.
+    # Each database sends its own BEGIN and COMMIT statements, so SQLAlchemy must send none.
     "isolation_level": "AUTOCOMMIT",
     "skip_autocommit_rollback": True,
     "pool_reset_on_return": None,
@@ -68,9 +68,9 @@ class Database(ABC):
             with self.transaction(purpose) as transaction:
                 return work(transaction)
 
-        return self.persist(attempt)
+        return self.retry_while_busy(attempt)
 
-    def persist(self, attempt: Callable[[], T]) -> T:
+    def retry_while_busy(self, attempt: Callable[[], T]) -> T:
         """Repeat while the database is busy, and turn any other failure into `StoreUnavailable`."""
         pause = 0.001
         with deadline.limit():

@@ -8,7 +8,7 @@ import weakref
 from cronkit.stores.sql.sqlite import Sqlite, open_connection
 
 
-class _Lasting(sqlite3.Connection):
+class _KeptOpenConnection(sqlite3.Connection):
     def close(self) -> None:
         """Really closing would discard the data."""
         self.rollback()
@@ -20,14 +20,14 @@ class Memory(Sqlite):
     poll_seconds = threading.TIMEOUT_MAX / 2  # Nobody else can write, so there is nothing to poll for.
 
     def __init__(self, url: str) -> None:
-        self._lasting = open_connection(":memory:", _Lasting)
+        self._kept_open = open_connection(":memory:", _KeptOpenConnection)
         # Python's clock, which time-machine moves.
-        self._lasting.create_function("python_now", 0, lambda: time.time() * 1000)
-        weakref.finalize(self, sqlite3.Connection.close, self._lasting).atexit = False
+        self._kept_open.create_function("python_now", 0, lambda: time.time() * 1000)
+        weakref.finalize(self, sqlite3.Connection.close, self._kept_open).atexit = False
         super().__init__()
 
     def connect(self) -> sqlite3.Connection:
-        return self._lasting
+        return self._kept_open
 
     def was_replaced(self) -> bool:
         return False

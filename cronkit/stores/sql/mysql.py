@@ -17,7 +17,7 @@ from cronkit.stores.contract import FORMAT
 from cronkit.stores.sql import deadline
 from cronkit.stores.sql.database import Purpose, Transaction, Values, overwritten_columns
 from cronkit.stores.sql.schema import TABLES, namespaces
-from cronkit.stores.sql.server import LOCK_SECONDS, STALL_SECONDS, Server
+from cronkit.stores.sql.server import LOCK_SECONDS, STALL_SECONDS, ServerDatabase
 
 _SESSION = (
     "SET SESSION sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', default_storage_engine = InnoDB, "
@@ -41,12 +41,12 @@ class _Options(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     ssl_disabled: bool | None = None
 
 
-class _Connection(pymysql.Connection):
+class _MySqlConnection(pymysql.Connection):
     # PyMySQL consults these before each packet. Rounding spares it a system call for most of them.
     _read_timeout = _write_timeout = property(lambda _: round(deadline.remaining(), 1) + 0.05, lambda *_: None)
 
 
-class MySql(Server):
+class MySql(ServerDatabase):
     # UNIX_TIMESTAMP(NOW()) would be ambiguous when the server's clocks go back.
     clock = "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6)) / 1000"
     driver_error = pymysql.Error
@@ -63,7 +63,7 @@ class MySql(Server):
 
     def connect(self) -> Any:
         try:
-            return _Connection(autocommit=True, connect_timeout=3, init_command=_SESSION, **self._options)
+            return _MySqlConnection(autocommit=True, connect_timeout=3, init_command=_SESSION, **self._options)
         except RuntimeError as error:  # The account's way of logging in needs a package, which the message names.
             raise pymysql.OperationalError(str(error)) from None
 

@@ -30,7 +30,7 @@ from cronkit.stores.contract import FORMAT
 from cronkit.stores.sql import deadline
 from cronkit.stores.sql.database import Purpose, Transaction, Values, overwritten_columns
 from cronkit.stores.sql.schema import TABLES, namespaces
-from cronkit.stores.sql.server import LOCK_SECONDS, STALL_SECONDS, Server
+from cronkit.stores.sql.server import LOCK_SECONDS, STALL_SECONDS, ServerDatabase
 
 T = TypeVar("T")
 
@@ -46,7 +46,9 @@ _SETTINGS = "; ".join(
         "jit = off",
     ]
 )
-_DURABLY = "SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'"
+_SYNCHRONOUS_COMMIT = (
+    "SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'"
+)
 _LOCK = (
     insert(namespaces)
     .values(format=FORMAT, created=0, revision=0, last_notice=0)
@@ -56,7 +58,7 @@ _LOCK = (
 _CREATION_LOCK = int.from_bytes(b"cronkit")
 
 
-class _Connection(psycopg.Connection[Any]):
+class _PostgreSqlConnection(psycopg.Connection[Any]):
     def wait(self, gen: PQGen[T], *args: Any, **kwargs: Any) -> T:
         return super().wait(self._until_deadline(gen), *args, **kwargs)
 
@@ -73,7 +75,7 @@ class _Connection(psycopg.Connection[Any]):
         raise psycopg.OperationalError("the server did not answer in time")
 
 
-class PostgreSql(Server):
+class PostgreSql(ServerDatabase):
     clock = "extract(epoch FROM clock_timestamp()) * 1000"
     driver_error = psycopg.Error
 
@@ -92,11 +94,11 @@ class PostgreSql(Server):
     def connect(self) -> Any:
         # ClientCursor sends each statement as one message. A client that stalls between the several messages of the
         # extended protocol counts as active, and no timeout would release its locks.
-        return _Connection.connect(autocommit=True, cursor_factory=psycopg.ClientCursor, **self._options)
+        return _PostgreSqlConnection.connect(autocommit=True, cursor_factory=psycopg.ClientCursor, **self._options)
 
     def begin(self, purpose: Purpose) -> Sequence[str]:
         if purpose == "write":
-            return [f"BEGIN ISOLATION LEVEL READ COMMITTED; {_SETTINGS}; {_DURABLY}"]
+            return [f"BEGIN ISOLATION LEVEL READ COMMITTED; {_SETTINGS}; {_SYNCHRONOUS_COMMIT}"]
         return [f"BEGIN ISOLATION LEVEL REPEATABLE READ; {_SETTINGS}"]
 
     def lock(self, connection: Connection, namespace: bytes) -> None:

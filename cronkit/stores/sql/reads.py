@@ -60,10 +60,10 @@ def decode_labels(transaction: Transaction, namespace: Namespace, id_: bytes, st
     try:
         return _LABELS.decode(stored)
     except (msgspec.DecodeError, UnicodeDecodeError):
-        # The slow way round, so that a damaged row can still be replaced without leaving places behind.
+        # Recover the labels from the index. This is slow, but replacing the row then removes its old index entries.
         low = namespace.encode("")
-        filed = transaction.fetch(_PLACES_OF_ROW, low=low, high=low + AFTER_ALL, id=id_)
-        return tuple((namespace.decode(label), decode_position(place)) for label, place in filed)
+        indexed = transaction.fetch(_PLACES_OF_ROW, low=low, high=low + AFTER_ALL, id=id_)
+        return tuple((namespace.decode(label), decode_position(place)) for label, place in indexed)
 
 
 def read_page(

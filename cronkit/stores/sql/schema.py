@@ -60,7 +60,7 @@ rows = _table(
 places = _table("places", key={"label": _ID, "place": _ID}, values={})
 tallies = _table("tallies", key={"label": _ID}, values={"size": BigInteger})
 history = _table("history", key={"id": _ID, "slot": BigInteger}, values={"number": BigInteger, "entry": Bytes()})
-"""A ring for each row: a new entry overwrites the one that it pushes out."""
+"""A ring buffer for each row: once it is full, a new entry overwrites the oldest."""
 
 notices = _table("notices", key={"namespace": _ID, "number": BigInteger}, values={"notice": Bytes()})
 

@@ -3,15 +3,14 @@
 import os
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, wait
+from concurrent.futures import wait
 from contextlib import contextmanager, suppress
-from contextvars import copy_context
-from threading import Thread
 from typing import Any
 
 from sqlalchemy import Connection, Engine, create_engine, exc
 
 from cronkit.errors import UsageError
+from cronkit.stores.daemon_thread import run_on_daemon_thread
 from cronkit.stores.sql import deadline
 from cronkit.stores.sql.database import ENGINE_OPTIONS, Database, Purpose, Transaction
 from cronkit.stores.urls import redact
@@ -20,12 +19,13 @@ STALL_SECONDS = 2
 """The server ends a transaction whose client has been silent this long, which frees the namespace for the others."""
 
 LOCK_SECONDS = 3
-"""Long enough to outwait one stalled client."""
+"""How long to wait for a lock: long enough for the server to disconnect one stalled client."""
 
 _STALE_SECONDS = 1.5
+"""A pooled connection that takes longer than this to begin a transaction is replaced."""
 
 
-class Server(Database):
+class ServerDatabase(Database):
     def __init__(self, url: str, engine_options: dict[str, Any]) -> None:
         self.name = redact(url)
         self._engine_options = engine_options
@@ -61,7 +61,8 @@ class Server(Database):
                 yield transaction
                 _send(connection, self.end(purpose, "COMMIT" if transaction.wrote else "ROLLBACK"))
             except BaseException:
-                # Closing rolls back. It also leaves a server that a failover has made read-only.
+                # Closing rolls back. It also makes the next call reconnect, in case a failover made this server
+                # read-only.
                 connection.invalidate()
                 raise
 
@@ -91,7 +92,7 @@ class Server(Database):
         return connection
 
     def _engine(self, *, for_listeners: bool) -> Engine:
-        """Listeners have a pool of their own, so that no other call mends a break before they have seen it."""
+        """Listeners have a pool of their own, so that no other call replaces a broken connection before they notice."""
         key = os.getpid(), for_listeners
         return self._engines.get(key) or self._engines.setdefault(
             key,
@@ -107,16 +108,7 @@ class Server(Database):
         )
 
     def _connect_in_time(self) -> Any:
-        # On a thread, because no driver's timeout covers a name lookup, or a host with several addresses.
-        outcome: Future[Any] = Future()
-
-        def connect() -> None:
-            try:
-                outcome.set_result(self.connect())
-            except Exception as error:
-                outcome.set_exception(error)
-
-        Thread(target=copy_context().run, args=[connect], name="cronkit-connect", daemon=True).start()
+        outcome = run_on_daemon_thread(self.connect)
         if wait([outcome], deadline.remaining()).not_done:
             outcome.add_done_callback(lambda late: late.exception() or late.result().close())
             raise TimeoutError("the server did not answer in time")

@@ -27,7 +27,7 @@ class Sqlite(Database):
     def __init__(self) -> None:
         self._engine = create_engine("sqlite://", creator=self.connect, poolclass=NullPool, **ENGINE_OPTIONS)
         self._connection: Connection | None = None
-        self._turn = threading.RLock()
+        self._thread_lock = threading.RLock()
         with _registering:
             _databases.add(self)
 
@@ -36,7 +36,7 @@ class Sqlite(Database):
 
     @abstractmethod
     def was_replaced(self) -> bool:
-        """Whether the connection leads to something that others can no longer open."""
+        """Whether the file was created, deleted or replaced since the connection was opened."""
 
     @contextmanager
     def transaction(self, purpose: Purpose) -> Iterator[Transaction]:
@@ -53,7 +53,7 @@ class Sqlite(Database):
 
     @contextmanager
     def connection(self) -> Iterator[Connection]:
-        if not self._turn.acquire(timeout=deadline.remaining()):
+        if not self._thread_lock.acquire(timeout=deadline.remaining()):
             raise TimeoutError("another thread's call is not returning")
         try:
             if self._connection and (self._connection.invalidated or self.was_replaced()):
@@ -71,7 +71,7 @@ class Sqlite(Database):
                 self.close()
             raise
         finally:
-            self._turn.release()
+            self._thread_lock.release()
 
     def lock(self, connection: Connection, namespace: bytes) -> None:
         """BEGIN IMMEDIATE has locked the whole database."""
@@ -100,14 +100,14 @@ class Sqlite(Database):
         return []
 
     def close(self) -> None:
-        with self._turn:
+        with self._thread_lock:
             if self._connection:
                 self._connection.close()
                 self._connection = None
 
 
 def open_connection(uri: str, factory: type[sqlite3.Connection] = sqlite3.Connection) -> sqlite3.Connection:
-    # No busy timeout: the wait happens in `persist`, where this process's readers can get past.
+    # No busy timeout: `retry_while_busy` waits instead, without the thread lock, so other threads can still read.
     connection = sqlite3.connect(uri, uri=True, timeout=0, check_same_thread=False, factory=factory)
     connection.text_factory = bytes  # A value edited by hand may have become text.
     return connection
@@ -143,7 +143,7 @@ def _close_before_fork() -> None:
     # A child that inherits an open file believes that it holds the parent's locks, even on a new connection.
     _registering.acquire()
     for database in _databases:
-        _held_over_fork.enter_context(database._turn)
+        _held_over_fork.enter_context(database._thread_lock)
         database.close()
 
 

@@ -38,12 +38,13 @@ class SqliteFile(Sqlite):
     def create_tables(self) -> None:
         self._path.parent.mkdir(parents=True, exist_ok=True)
         # SQLite creates the file, because closing a descriptor of our own would drop this process's locks on it.
-        with self._turn:
+        with self._thread_lock:
             open_connection(f"{self._path.as_uri()}?mode=rwc").close()
         with self.connection() as connection:
             connection.exec_driver_sql("BEGIN EXCLUSIVE")
             if not self._path.stat().st_size:
-                # Processes that still have a deleted predecessor open would keep its index of the log alive.
+                # The file is new. A process that still has a deleted file of the same name open keeps that file's
+                # write-ahead log index (-shm) in use, and the new file must not share it.
                 Path(f"{self._path.resolve()}-shm").unlink(missing_ok=True)
             connection.exec_driver_sql("ROLLBACK")
             connection.exec_driver_sql("PRAGMA journal_mode = WAL").close()

@@ -30,7 +30,7 @@ _DATABASES = {
 _DRIVER_EXTRAS = {"psycopg": ("postgresql", '"psycopg[binary]"'), "pymysql": ("mysql", "pymysql")}
 
 
-class Cursor(NamedTuple):
+class PollCursor(NamedTuple):
     state: State
     failed_polls: int
 
@@ -72,7 +72,7 @@ class SqlStore:
                 except NoTables:
                     if not deadline.remaining():
                         raise StoreUnavailable(f"Cannot use {self.name}: its tables were not created in time") from None
-                    self._database.persist(self._database.create_tables)
+                    self._database.retry_while_busy(self._database.create_tables)
         if notice is not None:
             for listener in self._listeners.copy():
                 listener.put(None)
@@ -100,7 +100,7 @@ class SqlStore:
         _, entries = self._query(lambda transaction, _: reads.read_history(transaction, self._namespace, keys, limit))
         return entries or [[] for _ in keys]
 
-    def listen(self, cursor: Cursor | None, timeout: float) -> tuple[Cursor, list[bytes] | None]:
+    def listen(self, cursor: PollCursor | None, timeout: float) -> tuple[PollCursor, list[bytes] | None]:
         if cursor is None:
             return self._poll(None)
         end = time.monotonic() + timeout
@@ -126,7 +126,7 @@ class SqlStore:
     def close(self) -> None:
         self._database.close()
 
-    def _poll(self, cursor: Cursor | None) -> tuple[Cursor, list[bytes] | None]:
+    def _poll(self, cursor: PollCursor | None) -> tuple[PollCursor, list[bytes] | None]:
         def work(transaction: Transaction, state: State) -> list[bytes] | None:
             return read_notices(transaction, self._namespace, cursor.state if cursor else state, state)
 
@@ -135,9 +135,9 @@ class SqlStore:
         except StoreUnavailable:
             self._failed_polls += 1
             raise
-        present = Cursor(state, self._failed_polls)
+        present = PollCursor(state, self._failed_polls)
         if cursor and cursor.failed_polls != present.failed_polls:
-            return present, None  # Listeners share connections, so another may have met the break.
+            return present, None  # Listeners share connections, and another one found its connection broken.
         if not state.created:
             return present, None if cursor and cursor.state.created else []
         return present, notices

@@ -90,16 +90,16 @@ def _write_places(transaction: Transaction, namespace: Namespace, changes: list[
     def encode(id_: bytes, labels: set[tuple[str, int]]) -> list[tuple[bytes, bytes]]:
         return [(namespace.encode(label), encode_position(position) + id_) for label, position in labels]
 
-    left, taken = [], []
+    removed, added = [], []
     for id_, stored, write in changes:
         before, after = set(stored.labels), set(write.new.labels if write.new else ())
-        left += encode(id_, before - after)
-        taken += encode(id_, after - before)
-    transaction.remove((places.c.label, places.c.place), left)
-    transaction.put(places, taken)
+        removed += encode(id_, before - after)
+        added += encode(id_, after - before)
+    transaction.remove((places.c.label, places.c.place), removed)
+    transaction.put(places, added)
 
-    growth = Counter(label for label, _ in taken)
-    growth.subtract(label for label, _ in left)
+    growth = Counter(label for label, _ in added)
+    growth.subtract(label for label, _ in removed)
     _write_tallies(transaction, {label: change for label, change in growth.items() if change})
 
 

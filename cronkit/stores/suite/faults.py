@@ -1,4 +1,4 @@
-"""The parts of the contract that can be tested only by reaching behind the store."""
+"""The parts of the contract that can be tested only by changing the database directly."""
 
 import time
 from collections.abc import Callable

@@ -53,8 +53,8 @@ class LabelTests(Fixtures):
     def test_labels_and_prefixes_are_exact(self, store: Store) -> None:
         rows = [Row(f"{n}", b"%8d" % n, b"", ((label, n),)) for n, label in enumerate(AWKWARD_TEXT)]
         insert(store, *rows)
-        for label, filed in zip(AWKWARD_TEXT, rows, strict=True):
-            assert store.scan(label).rows == [filed]
+        for label, labelled in zip(AWKWARD_TEXT, rows, strict=True):
+            assert store.scan(label).rows == [labelled]
         for prefix in ["", "x", "absent", "\U0010fffd", *AWKWARD_TEXT]:
             expected = {label: Tally(1, n) for n, label in enumerate(AWKWARD_TEXT) if label.startswith(prefix)}
             assert store.tally(prefix) == expected

@@ -39,22 +39,22 @@ def route(ports):
 
 
 def switch_off_guard():
-    from cronkit.runner.guard import Guard
+    from cronkit.runner.processes.guard import Guard
 
     Guard.set = lambda *_: None
 
 
 def switch_off_version_check():
-    from cronkit.runner.link import Link
+    from cronkit.runner.state.connection import StoreConnection
 
-    swap = Link.swap
+    swap = StoreConnection.swap
 
-    def overwrite(link, writes, *more, **named):
-        for write, current in zip(writes, link.store.read([write.key for write in writes])[1], strict=True):
+    def overwrite(connection, writes, *more, **named):
+        for write, current in zip(writes, connection.store.read([write.key for write in writes])[1], strict=True):
             write.old = current
-        return swap(link, writes, *more, **named)
+        return swap(connection, writes, *more, **named)
 
-    Link.swap = overwrite
+    StoreConnection.swap = overwrite
 
 
 follow_clock(Path(os.environ["CHAOS_CLOCK"]))

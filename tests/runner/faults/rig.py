@@ -8,7 +8,7 @@ import psutil
 from msgspec.structs import replace
 
 from cronkit import App, CronkitError
-from cronkit.ledger.rows import change, load, new_row
+from cronkit.storage.rows import change, load, new_row
 from cronkit.stores import Write
 from tests.support import wait_until
 from tests.support.fleet import Fleet
@@ -110,7 +110,7 @@ class Rig(Fleet):
         history, record = self.app.history(name), self.record(f"job:{name}")
         ran = {entry.scheduled_at for entry in history if entry.attempt}
         first = min(entry.scheduled_at.timestamp() - entry.count + 1 for entry in history)
-        assert len(ran) + record.skipped + record.missed + len(record.owed) == record.last_tick / 1000 - first + 1
+        assert len(ran) + record.skipped + record.missed + len(record.due_ticks) == record.last_tick / 1000 - first + 1
 
     def stop_all(self):
         running = [runner for runner in self.runners if runner.process.poll() is None]

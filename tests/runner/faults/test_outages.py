@@ -59,7 +59,7 @@ def test_a_cut_at_each_command_of_a_tick_costs_no_run_and_repeats_none(fleet, pr
 
     def caught_up():
         record = fleet.record("job:tick")
-        return not record.run and not record.owed and record.next_tick > time.time() * 1000 + 50
+        return not record.run and not record.due_ticks and record.next_tick > time.time() * 1000 + 50
 
     fleet.next_start()
     # A tick is a claim and a result, each followed by the listener's next wait.

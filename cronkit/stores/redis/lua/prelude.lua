@@ -4,7 +4,7 @@ local FORMAT_FIELD, CREATED, REVISION, NOTICE_COUNT = '\0format', '\0created', '
 local INDEX_COMPLETE = '\255'
 local NO_ROW = 'no such row'
 -- Sizes are unknown until values arrive, so they are fetched a few at a time.
-local HANDFUL = 16
+local CHUNK_SIZE = 16
 
 local created, revision, notice_count
 
@@ -26,8 +26,8 @@ end
 -- The values of the rows names[first..last], ending early once they pass `budget` bytes.
 local function fetch(names, first, last, budget)
   local values, count = {}, 0
-  for from = first, last, HANDFUL do
-    local to = math.min(from + HANDFUL - 1, last)
+  for from = first, last, CHUNK_SIZE do
+    local to = math.min(from + CHUNK_SIZE - 1, last)
     local found = created and redis.call('HMGET', ROWS, unpack(names, from, to)) or open(unpack(names, from, to))
     for i = 1, #found do
       local value = found[i]

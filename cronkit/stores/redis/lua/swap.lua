@@ -1,7 +1,8 @@
 -- ARGV: the plan, the notice, every key, every expected version, every new value ('' deletes), then the extras' items.
--- An extra is four numbers: a write, and how many members it removes, members it adds and history entries it appends.
+-- An extra describes a write that also changes the index or a history list. It is four numbers: the write's number,
+-- and how many index members it removes, index members it adds and history entries it appends.
 -- KEYS[4..]: the history list of each extra that appends or deletes.
--- Returns the stamp, how many writes were judged, and each refused write's number and current value.
+-- Returns the stamp, how many writes were checked, and each refused write's number and current value.
 local count, atomic, has_notice, earliest, latest, extras = unpack(cmsgpack.unpack(ARGV[1]))
 local KEY, EXPECTED, VALUE = 2, 2 + count, 2 + 2 * count
 local NOTICES_KEPT = 256

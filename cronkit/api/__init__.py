@@ -1,1 +1,0 @@
-"""`App`: declaring jobs, and the calls that read and steer them."""

@@ -1,0 +1,1 @@
+"""How times and results are put into words, for the command line and the dashboard alike."""

@@ -1,0 +1,194 @@
+"""A runner whose coordinator and worker are threads of the host. Only isolated attempts get processes."""
+
+import asyncio
+import atexit
+import logging
+import os
+import pickle
+import sys
+import threading
+from collections.abc import Iterable
+from inspect import iscoroutinefunction, unwrap
+from pathlib import Path
+from typing import NamedTuple
+
+from cronkit.definitions.definition import Definition
+from cronkit.definitions.registry import Registry
+from cronkit.errors import UsageError
+from cronkit.runner.coordinator import Coordinator
+from cronkit.runner.events import Observer
+from cronkit.runner.inbox import Inbox
+from cronkit.runner.lifecycle import TIME_AFTER_GRACE, Lifecycle
+from cronkit.runner.processes.handle import ProcessWorker, Worker
+from cronkit.runner.processes.host_worker import HostWorker
+from cronkit.runner.processes.pool import WorkerPool
+from cronkit.runner.reporting.event_counter import EventCounter
+from cronkit.runner.reporting.log_lines import log_reports
+from cronkit.runner.store_clock import StoreClock
+from cronkit.storage.summary import Summary
+from cronkit.stores import Store
+from cronkit.uptime import NEVER, uptime
+from cronkit.worker import tracking
+from cronkit.worker.execution import AddTask
+from cronkit.worker.protocol import LoadCode, Manifest, Spec, spec_of
+from cronkit.worker.threads import JOB_THREAD
+
+log = logging.getLogger("cronkit")
+
+_POLL_SECONDS = 0.05
+
+
+class HostedApp(NamedTuple):
+    """What a runner needs of the `App` that it is embedded in."""
+
+    registry: Registry
+    store: Store
+    url: str
+    namespace: str
+    add_task: AddTask
+    concurrency: int
+
+
+class EmbeddedRunner:
+    def __init__(
+        self,
+        app: HostedApp,
+        *,
+        once: bool,
+        observers: Iterable[Observer] = (),
+        loop: asyncio.AbstractEventLoop | None = None,
+        clock: StoreClock | None = None,
+    ) -> None:
+        self._pid, self._app = os.getpid(), app
+        self._isolates = clock is None or clock.is_real  # Another process would not see a simulated clock.
+        registry = app.registry
+        for definition in registry.definitions():
+            self.check(definition)
+        for warning in registry.warnings():
+            log.warning("%s", warning)
+        specs = [self._spec_of(definition) for definition in registry.definitions()]
+        manifest = Manifest(self._app_name(), app.url, app.namespace, specs, registry.hooks.keys())
+        self._inbox = Inbox()
+        self.host = HostWorker(registry, app.namespace, app.add_task, loop, self._inbox)
+        self._coordinator = Coordinator(
+            app.store,
+            manifest,
+            WorkerPool(self._spawn_isolated, host=self.host),
+            self._inbox,
+            [log_reports, *observers],
+            concurrency=app.concurrency,
+            once=once,
+            clock=clock,
+        )
+        self.lifecycle = Lifecycle(self._coordinator)
+        self._ended = threading.Event()  # Not Thread.join, which takes the thread for dead after a Ctrl-C.
+
+    def start(self) -> None:
+        atexit.register(self._stop_at_exit)
+        threading.Thread(target=self._run, name="cronkit", daemon=True).start()
+
+    def _run(self) -> None:
+        log.info("Running %d jobs and task handlers on %s.", len(self._app.registry), self._app.store.name)
+        try:
+            self.lifecycle.run_forever()
+        except Exception:
+            log.exception("The runner has stopped on an unexpected error.")
+        finally:
+            atexit.unregister(self._stop_at_exit)
+            self._ended.set()
+
+    @property
+    def _is_ours(self) -> bool:
+        """A forked child has none of the runner's threads."""
+        return self._pid == os.getpid()
+
+    @property
+    def is_running(self) -> bool:
+        return self._is_ours and self.lifecycle.abort_at == NEVER
+
+    def _stop_at_exit(self) -> None:
+        if self.is_running:
+            self.lifecycle.request_stop()
+        self.wait()
+
+    def wait(self) -> None:
+        """Until it has stopped. Code that outlasts the wait keeps its lock, renewed in the background."""
+        while self._is_ours and uptime() < self.lifecycle.abort_at + TIME_AFTER_GRACE:
+            if self._waiting_would_deadlock() or self._ended.wait(_POLL_SECONDS):
+                return
+
+    def _waiting_would_deadlock(self) -> bool:
+        """Whether the caller is itself part of what has to finish, or holds up all that is left."""
+        execution = tracking.current.get()
+        if (execution and not execution.is_over) or threading.current_thread().name == JOB_THREAD:
+            return True
+        if self.host.executor.loop is running_loop() and self._only_async_code_is_left():
+            log.warning(
+                "app.stop() cannot wait for async jobs or hooks, because it blocks their event loop. "
+                "Use `await app.aio.stop()` or `async with app.running()`."
+            )
+            return True
+        return False
+
+    def _only_async_code_is_left(self) -> bool:
+        if attempts := list(self._coordinator.supervisor.attempts_on(self.host)):
+            return all(attempt.spec.is_async for attempt in attempts)
+        hooks = self._app.registry.hooks.get("shutdown", ())
+        return self.host.retiring and any(iscoroutinefunction(unwrap(hook)) for hook in hooks)
+
+    def check(self, definition: Definition) -> None:
+        if definition.isolate and self._isolates:
+            self._pickle([definition])
+
+    def _spec_of(self, definition: Definition) -> Spec:
+        return spec_of(definition if self._isolates else definition._replace(isolate=False))
+
+    def declare(self, definition: Definition) -> None:
+        self._inbox.put(self._spec_of(definition))
+        self.host.executor.watch_signals([definition])
+
+    def _app_name(self) -> str:
+        """The package of its first job, which a deploy is unlikely to change."""
+        modules = (getattr(definition.fn, "__module__", None) or "" for definition in self._app.registry.definitions())
+        module = next(modules, "__main__")
+        return Path(_main_script() or "").stem if module == "__main__" else module.partition(".")[0]
+
+    def _pickle(self, definitions: list[Definition]) -> bytes:
+        bare = [(one.schedule is None, one._replace(schedule=None, signal=None)) for one in definitions]
+        try:
+            code = pickle.dumps((bare, self._app.registry.around_functions))
+            if b"__main__" in code and not _main_script():
+                raise ValueError("it was not read from a file")
+        except Exception as error:
+            which = " or ".join(f"{one.name!r} ({one.place})" for one in definitions)
+            raise UsageError(
+                f"{which} is isolated, so a fresh process must import it, but: "
+                f"{error}. Define it, and any @app.around, at the top level of a module."
+            ) from None
+        return code
+
+    def _spawn_isolated(self) -> Worker:
+        code = self._pickle([definition for definition in self._app.registry.definitions() if definition.isolate])
+        worker = ProcessWorker([], {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}, self._inbox)
+        script = _main_script() if b"__main__" in code else None
+        worker.send([LoadCode(self._app.url, self._app.namespace, script, sys.modules["__main__"].__package__, code)])
+        return worker
+
+
+def run_due(app: HostedApp, loop: asyncio.AbstractEventLoop | None) -> Summary:
+    if loop and loop is running_loop():
+        raise UsageError("app.run_due() would block the loop that its jobs need: use `await app.aio.run_due()`")
+    counter = EventCounter()
+    return EmbeddedRunner(app, once=True, observers=[counter], loop=loop).lifecycle.run_once(counter)
+
+
+def _main_script() -> str | None:
+    path = getattr(sys.modules["__main__"], "__file__", None)
+    return path if path and os.path.isfile(path) else None
+
+
+def running_loop() -> asyncio.AbstractEventLoop | None:
+    try:
+        return asyncio.get_running_loop()
+    except RuntimeError:
+        return None

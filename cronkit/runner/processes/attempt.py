@@ -1,0 +1,39 @@
+"""The coordinator's view of an attempt that it runs."""
+
+from cronkit.policy.leases import stop_margin
+from cronkit.policy.outcomes import StopRequest
+from cronkit.policy.records import Record, RunState
+from cronkit.runner.processes.handle import Worker
+from cronkit.uptime import NEVER
+from cronkit.worker.protocol import Done, Spec, Start
+
+
+class ActiveAttempt:
+    """Its times are uptimes, in milliseconds. The defaults are on the class, because a burst makes thousands."""
+
+    # Set by `Supervisor`.
+    worker: Worker
+    started: float
+    timeout_at = NEVER
+    stop_request: StopRequest | None = None
+    kill_at = NEVER
+    """When its time to stop by itself is up."""
+    ignores_stop = False
+    lock_is_lost = False
+    done: Done | None = None
+
+    # Set by `Leases`.
+    deadline: float
+    """Its code must have stopped by then, unless the lease is renewed."""
+    renew_at: float
+    renew_exactly = False
+    progress: tuple[float, float | None] | None = None
+
+    def __init__(self, key: str, spec: Spec, record: Record, run: RunState) -> None:
+        self.key, self.spec, self.lease, self.margin = key, spec, run.lease, stop_margin(run.lease)
+        task = record.task
+        self.start = Start(
+            key, record.name, run.tick, record.plan.tz, run.attempt, run.fence, record.last_success, run.retries_used
+        )
+        if task:
+            self.start.args, self.start.tags = task.args, task.tags

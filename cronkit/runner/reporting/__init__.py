@@ -1,0 +1,1 @@
+"""Telling what happened: to the log, the hooks, the metrics and `cronkit health`."""

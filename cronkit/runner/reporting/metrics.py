@@ -1,0 +1,122 @@
+"""Prometheus metrics for `cronkit run --metrics-port`. Labels name a job or a handler, never a task."""
+
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Histogram,
+    ProcessCollector,
+    disable_created_metrics,
+    start_http_server,
+)
+from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from cronkit.durations import SECOND
+from cronkit.errors import CronkitError, UsageError
+from cronkit.policy.runners import Runner
+from cronkit.policy.status import late_by
+from cronkit.policy.timing import start_time
+from cronkit.runner.events import Report
+from cronkit.runner.processes.supervisor import Supervisor
+from cronkit.runner.state.connection import StoreConnection
+from cronkit.runner.state.record_cache import RecordCache
+from cronkit.storage.layout import OPEN, split_status_label
+
+_DURATIONS = (0.01, 0.1, 1, 10, 60, 600, 3600)
+_LATENESSES = (0.005, 0.025, 0.1, 0.5, 1, 5, 15, 60, 600)
+
+
+class Metrics:
+    """An observer. Its counts are this runner's own; the gauges describe the fleet."""
+
+    def __init__(self) -> None:
+        disable_created_metrics()  # type: ignore[no-untyped-call]
+        self._registry = registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+        self._attempts = Counter("cronkit_attempts", "Finished attempts.", ["name", "status"], registry=registry)
+        self._failures = Counter("cronkit_failed_runs", "Runs that ended in failure.", ["name"], registry=registry)
+        self._not_run = {
+            status: Counter(f"cronkit_{status}_ticks", f"Ticks that were {status}.", ["name"], registry=registry)
+            for status in ("skipped", "missed")
+        }
+        self._duration = Histogram(
+            "cronkit_duration_seconds", "How long attempts took.", ["name"], buckets=_DURATIONS, registry=registry
+        )
+        self._lateness = Histogram(
+            "cronkit_lateness_seconds", "From a tick to its first attempt.", buckets=_LATENESSES, registry=registry
+        )
+
+    def serve(self, names: Iterable[str], gauges: Collector, host: str, port: int) -> None:
+        # A counter must be seen at zero, or `increase` misses its first event.
+        for name in names:
+            for counter in (self._failures, *self._not_run.values()):
+                counter.labels(name)
+        self._registry.register(gauges)
+        # A large scrape holds the GIL, and by default the coordinator would wait 5 ms for it after each system call.
+        sys.setswitchinterval(0.0001)
+        try:
+            start_http_server(port, host, self._registry)
+        except OSError as error:
+            raise UsageError(
+                f"Metrics cannot be served on {host}:{port}: {error.strerror}. Choose another --metrics-port or host."
+            ) from None
+
+    def __call__(self, reports: list[Report]) -> None:
+        for report in reports:
+            name, entry = report.record.name, report.entry
+            if entry is None:
+                continue
+            if entry.status in self._not_run:
+                self._not_run[entry.status].labels(name).inc(entry.count)
+                continue
+            self._attempts.labels(name, entry.status).inc()
+            self._duration.labels(name).observe(max(entry.finished - entry.started, 0) / SECOND)
+            if entry.ended_run_in_failure:
+                self._failures.labels(name).inc()
+            if entry.attempt == 1 and not entry.manual:
+                self._lateness.observe(max(entry.started - start_time(report.record, entry.tick), 0) / SECOND)
+
+
+class Gauges(Collector):
+    """Read at each scrape, on the server's thread."""
+
+    def __init__(self, connection: StoreConnection, cache: RecordCache, supervisor: Supervisor, me: Runner) -> None:
+        self._connection, self._cache, self._supervisor, self._me = connection, cache, supervisor, me
+
+    def collect(self) -> Iterator[Metric]:
+        connection = self._connection
+        yield GaugeMetricFamily("cronkit_store_up", "Whether this runner can write to the store.", connection.up)
+        running = len(self._supervisor.attempts)
+        yield GaugeMetricFamily("cronkit_running", "Attempts under way on this runner.", running)
+        yield from self._jobs(connection.clock.now())
+        if connection.up:
+            with suppress(CronkitError):  # The runner logs the outage.
+                yield from self._backlog(connection.clock.now())
+
+    def _jobs(self, now: int) -> list[Metric]:
+        success = _by_name("cronkit_last_success_timestamp_seconds", "The tick of the job's last good run.")
+        overdue = _by_name("cronkit_overdue_seconds", "How long the job has been due without starting.")
+        for stored in self._cache.records.copy().values():
+            if (record := stored.record).task is None:
+                if record.last_success is not None:
+                    success.add_metric([record.name], record.last_success / SECOND)
+                overdue.add_metric([record.name], late_by(record, True, now) / SECOND)
+        return [success, overdue]
+
+    def _backlog(self, now: int) -> list[Metric]:
+        pending = _by_name("cronkit_pending_tasks", "Tasks that wait, due or not.")
+        waited = _by_name("cronkit_oldest_due_task_seconds", "How long the oldest due task has waited.")
+        found = {split_status_label(label): one for label, one in self._connection.store.tally(OPEN).items()}
+        for name in {*self._me.handlers, *(handler for _, handler in found)}:
+            tally = found.get(("pending", name))
+            pending.add_metric([name], tally.count if tally else 0)
+            waited.add_metric([name], max(now - tally.first, 0) / SECOND if tally else 0)
+        return [pending, waited]
+
+
+def _by_name(metric: str, meaning: str) -> GaugeMetricFamily:
+    return GaugeMetricFamily(metric, meaning, labels=["name"])

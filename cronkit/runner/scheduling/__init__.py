@@ -1,0 +1,1 @@
+"""Finding what is due, taking its lock and keeping it."""

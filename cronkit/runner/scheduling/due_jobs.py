@@ -1,0 +1,117 @@
+"""When each declared job needs this runner, and claiming those that are due."""
+
+from collections import Counter
+from itertools import islice
+
+from cronkit.durations import SECOND
+from cronkit.policy.events import Wake
+from cronkit.policy.leases import RENEWALS_PER_LEASE, lease_length
+from cronkit.policy.records import Plan, Record
+from cronkit.policy.timing import wake_at
+from cronkit.runner.processes.pool import WorkerPool, placement_of
+from cronkit.runner.scheduling.leases import Claim, Leases, make_claim
+from cronkit.runner.scheduling.time_queue import TimeQueue
+from cronkit.runner.state.peers import Peers
+from cronkit.runner.state.record_cache import BATCH_SIZE, RecordCache
+from cronkit.uptime import NEVER
+from cronkit.worker.protocol import Spec
+
+_HEAD_START = 30
+"""How long the replica whose share a job is has it to itself, in milliseconds."""
+_MOST_WORKERS_AHEAD = 16
+_PREPARED_FOR = 2 * SECOND
+
+
+class _Job:
+    __slots__ = ("claim", "fresh_until", "queue", "spec", "wake")
+
+    def __init__(self, spec: Spec, wake: Wake, queue: TimeQueue) -> None:
+        self.spec, self.wake, self.queue = spec, wake, queue
+        self.claim: Claim | None = None
+        """Decided ahead of the tick, so that a burst has only to be sent."""
+        self.fresh_until = 0
+
+
+class DueJobs:
+    def __init__(self, cache: RecordCache, leases: Leases, pool: WorkerPool, peers: Peers, runner: str) -> None:
+        self.plans: dict[str, Plan] = {}
+        """Of each job that this runner takes, by key."""
+        self.unprepared: dict[str, int] = {}
+        self.shortest_lease = NEVER
+        self._cache, self._leases, self._pool, self._peers, self._runner = cache, leases, pool, peers, runner
+        self._jobs: dict[str, _Job] = {}
+        self._queues: dict[str, TimeQueue] = {}
+        """By placement, so that jobs which lack a worker hold up no others."""
+
+    def add(self, key: str, spec: Spec, plan: Plan) -> None:
+        lease = lease_length(plan, spec.lease)
+        if (placement := placement_of(spec, lease)) not in self._queues:
+            self._queues[placement] = TimeQueue()
+        self.plans[key], self.shortest_lease = plan, min(self.shortest_lease, lease)
+        self._jobs[key] = _Job(spec, Wake(self._runner, spec.backoff, lease), self._queues[placement])
+
+    def remove(self, key: str) -> None:
+        self.schedule(key, None)
+        del self._jobs[key], self.plans[key]
+
+    def lease_of(self, key: str) -> int | None:
+        return job.wake.lease if (job := self._jobs.get(key)) else None
+
+    def schedule(self, key: str, record: Record | None) -> None:
+        """Queue a job for its next wake-up. With no record, take it out of its queue."""
+        if (job := self._jobs.get(key)) is None:
+            return
+        job.claim = None
+        if record is None or (time := wake_at(record)) is None:
+            job.queue.remove(key)
+            self.unprepared.pop(key, None)
+            return
+        mine = self._peers.share.has(key)
+        job.queue.put(key, time if mine else time + _HEAD_START)
+        if mine and record.run is None and record.plan.expires is None:
+            self.unprepared[key] = time
+        else:
+            self.unprepared.pop(key, None)
+
+    def prepare(self, now: int) -> None:
+        """Decide one batch of coming wake-ups."""
+        for key, time in list(islice(self.unprepared.items(), BATCH_SIZE)):
+            del self.unprepared[key]
+            job = self._jobs[key]
+            if time > now and (claim := make_claim(self._cache.records[key], job.spec, job.wake, time)):
+                life = min(_PREPARED_FOR, (job.wake.lease or 0) // RENEWALS_PER_LEASE)
+                job.claim, job.fresh_until = claim, min(time + life, claim.decision.record.next_tick or time + life)
+
+    def claim(self, now: int, due_by: int, room: int, blocked: Counter[str]) -> bool:
+        """Claim one batch of what is due. Returns whether there was any. Jobs with no worker count in `blocked`."""
+        for placement, queue in sorted(self._queues.items(), key=lambda item: item[1].first()):
+            if queue.first() > due_by or room <= 0:
+                break
+            if not (workers := self._pool.available(placement)):
+                blocked[placement] = queue.count(due_by, room)
+                continue
+            claims = []
+            for key in queue.take(due_by, min(room, BATCH_SIZE if self._pool.is_shared(placement) else len(workers))):
+                job = self._jobs[key]
+                claim, job.claim = job.claim, None
+                if claim is None or now >= job.fresh_until:
+                    self.unprepared.pop(key, None)
+                    claim = make_claim(self._cache.records[key], job.spec, job.wake, now)
+                if claim:
+                    claims.append(claim)
+                else:
+                    queue.put(key, now + SECOND)
+            if claims:
+                self._leases.take(claims, placement, workers)
+            return True
+        return False
+
+    def first(self) -> float:
+        return min([queue.first() for queue in self._queues.values()], default=NEVER)
+
+    def first_after(self, now: int) -> float:
+        return min([queue.first_after(now) for queue in self._queues.values()], default=NEVER)
+
+    def expected(self, until: int) -> Counter[str]:
+        """How many attempts each placement will have by then."""
+        return +Counter({name: queue.count(until, _MOST_WORKERS_AHEAD) for name, queue in self._queues.items()})

@@ -1,0 +1,1 @@
+"""Apps that are read from a file, not declared in Python."""
