@@ -4,7 +4,7 @@ from cronkit.durations import SECOND
 from cronkit.policy.decision import Decision, working_copy
 from cronkit.policy.events import Restore
 from cronkit.policy.leases import lease_length
-from cronkit.policy.records import Plan, Record
+from cronkit.policy.records import Entry, Plan, Record
 from cronkit.policy.timing import fresh_tick
 
 # After each of these, nothing is claimed for a moment, so that holders can first renew, store results or restore.
@@ -23,7 +23,19 @@ def task_hold(lease: int | None, *, paced: bool, emptied: bool) -> int:
 
 def is_behind(stored: Record, known: Record) -> bool:
     """Whether `stored` lacks something that `known` had. In a sound store a record never falls behind."""
-    return stored.changes < known.changes or _progress(stored) < _progress(known)
+    has_less = stored.changes < known.changes or _progress(stored) < _progress(known)
+    return has_less and not _has_rival_claim(stored, known)
+
+
+def _has_rival_claim(stored: Record, known: Record) -> bool:
+    """Whether the two went separate ways, with a different claim each, and `stored` has come at least as far.
+
+    Then `known` was read from a deposed primary, whose claim nobody started. Restoring it would run the tick twice.
+    """
+    was_started = stored.holder is not None or (stored.last is not None and stored.last.fence == stored.fence)
+    is_unknown = (known.last.fence if known.last else 0) < stored.fence < known.fence
+    was_restored = stored.held_until > known.held_until
+    return was_started and is_unknown and stored.changes >= known.changes and not was_restored
 
 
 def _progress(record: Record) -> tuple[int, bool, int]:
@@ -32,11 +44,14 @@ def _progress(record: Record) -> tuple[int, bool, int]:
 
 def restore(decision: Decision, event: Restore) -> None:
     stored, known = decision.record, event.known
+    if _has_rival_claim(stored, known):
+        return
     restored_by_another = stored.held_until > known.held_until
     # A tie goes to `known`: a blank record ties with a new job, and another's restore counts as a change.
     if _progress(stored) <= _progress(known):
         decision.record = working_copy(known)
         decision.record.paused = known.paused or (stored.paused and restored_by_another)
+        _restore_last_attempt(decision, stored.last)
     elif stored.changes < known.changes:
         _merge(stored, known)
     elif restored_by_another:
@@ -48,6 +63,13 @@ def restore(decision: Decision, event: Restore) -> None:
     if record.plan.schedule and record.next_tick is not None and record.next_tick <= record.last_tick:
         record.next_tick = fresh_tick(record, record.last_tick)
     _hold(record, event, decision.now)
+
+
+def _restore_last_attempt(decision: Decision, stored_last: Entry | None) -> None:
+    """The restored record has moved past this attempt, so nothing else would put it in the job's history."""
+    last = decision.record.last
+    if last and not decision.record.task and (stored_last is None or last.fence > stored_last.fence):
+        decision.keep(last)
 
 
 def _merge(stored: Record, known: Record) -> None:

@@ -4,7 +4,7 @@ from itertools import permutations
 
 import pytest
 
-from cronkit.policy.events import Pause, Restore, Resume
+from cronkit.policy.events import HandBack, Pause, Restore, Resume
 from cronkit.policy.records import Record
 from cronkit.policy.recovery import is_behind
 from tests.policy.driver import Driver, job, ms
@@ -119,3 +119,36 @@ def test_between_does_not_repeat_its_last_tick():
     store.record.changes, store.record.fence = 0, j.record.fence + 1
     store.send(Restore(j.record, "b"), 1)
     assert store.record.next_tick > ms(0)
+
+
+def test_a_restore_puts_the_last_attempt_back_in_the_history_once():
+    j = job()
+    j.wake(60)
+    store = Driver(j.record)
+    j.finish(61, "lost")
+    for runner in "bc":
+        store.send(Restore(j.record, runner), 62)
+    assert (store.record.run, [entry.status for entry in store.history]) == (None, ["lost"])
+
+
+@pytest.mark.parametrize("finished", [False, True])
+def test_a_claim_from_a_deposed_primary_does_not_replace_the_confirmed_one(finished):
+    store = job()
+    store.run(60)
+    deposed = Driver(store.record)
+    store.wake(120, "a")
+    if finished:
+        store.finish(120.01)
+    deposed.wake(120.03, "b")
+    assert not is_behind(store.record, deposed.record)
+    assert store.send(Restore(deposed.record, "c"), 122) is None
+
+
+def test_a_claim_that_followed_a_hand_back_is_restored():
+    j = job()
+    j.wake(60, "a")
+    store = Driver(j.record)
+    j.send(HandBack(j.record.fence), 61)
+    j.wake(62, "b")
+    store.send(Restore(j.record, "c"), 63)
+    assert store.record.holder == "b"

@@ -168,8 +168,9 @@ class RecordCache:
         del self._unconfirmed[update.key]
         if stored is None:
             return
-        if stored.row.version == update.change.stored.row.version:
-            self._report(update)
         record = stored.record
+        # Its result may have arrived under another version: a runner read it from a deposed primary, and restored it.
+        if stored.row.version == update.change.stored.row.version or record.last in update.decision.to_report:
+            self._report(update)
         if update.decision.started and record.holder == self._runner and record.fence >= update.decision.record.fence:
             self._findings.unstarted_claims.append((update.key, record.fence))

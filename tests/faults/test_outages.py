@@ -7,7 +7,7 @@ import sys
 import time
 from contextlib import closing, suppress
 
-from tests.runner.faults.rig import DATA_LOST, STORE_DOWN, Rig, assert_asleep
+from tests.faults.rig import DATA_LOST, STORE_DOWN, Rig, assert_asleep
 from tests.support import free_port, wait_until
 
 

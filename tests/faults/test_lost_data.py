@@ -3,7 +3,7 @@
 import shutil
 import signal
 
-from tests.runner.faults.rig import DATA_LOST, ROWS, STORE_DOWN, Rig, assert_asleep
+from tests.faults.rig import DATA_LOST, ROWS, STORE_DOWN, Rig, assert_asleep
 from tests.support import wait_until
 from tests.support.redis import RedisServer
 

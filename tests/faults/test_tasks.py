@@ -4,7 +4,7 @@ import time
 
 import psutil
 
-from tests.runner.faults.rig import assert_asleep
+from tests.faults.rig import assert_asleep
 from tests.support import wait_until
 
 HANDLER = """

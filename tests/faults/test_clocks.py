@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import time_machine
 
 from cronkit import App
-from tests.runner.faults.rig import on_path
+from tests.faults.rig import on_path
 from tests.support import wait_until
 
 SITECUSTOMIZE = """

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.runner.faults.rig import Rig
+from tests.faults.rig import Rig
 from tests.support.proxy import Proxy
 
 

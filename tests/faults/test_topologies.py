@@ -4,7 +4,7 @@ import re
 import tempfile
 from pathlib import Path
 
-from tests.runner.faults.rig import STORE_DOWN, Rig
+from tests.faults.rig import STORE_DOWN, Rig
 from tests.support.redis import Certificates, RedisCluster, RedisSentinel, RedisServer
 
 
@@ -56,7 +56,7 @@ def test_a_cluster_of_three_nodes(tmp_path):
 
 
 def test_the_documented_acl_user_on_a_unix_socket(tmp_path):
-    page = (Path(__file__).parents[3] / "docs" / "redis.md").read_text()
+    page = (Path(__file__).parents[2] / "docs" / "redis.md").read_text()
     acl = re.search(r"ACL SETUSER[^`]*", page)[0].replace("PASSWORD", "hunter2").split()
     # A socket's path has room for only about 100 characters.
     with tempfile.TemporaryDirectory() as short, RedisServer(short, "--unixsocket", f"{short}/socket") as server:
