@@ -25,3 +25,8 @@ def lease_length(plan: Plan, option: int | None) -> int:
 def stop_margin(lease: int) -> int:
     """Code is killed this long before its lease ends, and is asked to stop this long before that."""
     return min(SECOND, lease // 5)
+
+
+def can_renew(lease: int, swap_time: float) -> bool:
+    """Whether a store that takes this long over a write can keep up with the lease's renewals."""
+    return swap_time * RENEWALS_PER_LEASE <= lease

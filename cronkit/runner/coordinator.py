@@ -27,6 +27,7 @@ from cronkit.runner.scheduling.burst import Burst
 from cronkit.runner.scheduling.due_jobs import DueJobs
 from cronkit.runner.scheduling.due_tasks import DueTasks
 from cronkit.runner.scheduling.leases import Leases
+from cronkit.runner.scheduling.throttle import Throttle
 from cronkit.runner.state.cleanup import Cleanup
 from cronkit.runner.state.connection import FatalErrors, ListenerFailed, NoticesMissed, ProbeEnded, StoreConnection
 from cronkit.runner.state.data_loss import Restorer
@@ -107,8 +108,9 @@ class Coordinator:
         self.supervisor = Supervisor(pool, self.clock, self.results)
         self._peers = Peers(store, me)
         self._leases = Leases(self.cache, self.supervisor, self.clock, self.reports)
-        self.jobs = DueJobs(self.cache, self._leases, pool, self._peers, me.id)
-        self.tasks = DueTasks(self.connection, self.cache, self._leases, pool, self._peers, findings, me.id)
+        throttle = Throttle(self.connection, self.supervisor, self.heartbeat)
+        self.jobs = DueJobs(self.cache, self._leases, throttle, pool, self._peers, me.id)
+        self.tasks = DueTasks(self.connection, self.cache, self._leases, throttle, pool, self._peers, findings, me.id)
         self._burst = Burst(self.jobs)
         self._job_sync = JobSync(self.cache, self._peers, self.jobs.plans, me.app, once=once)
         self._restorer = Restorer(self.connection, self.cache, me.id)
@@ -175,6 +177,9 @@ class Coordinator:
             for _ in self._ordinary_steps(local, now, blocked):
                 busy = True
                 self._act_on_findings()
+                if not self.cache.restoring and uptime() >= self._leases.renew_at:
+                    self._leases.renew()  # On a slow store, a whole turn can outlast a lease.
+                    self._act_on_findings()
                 if self.cache.restoring:
                     break
             return busy
@@ -221,7 +226,7 @@ class Coordinator:
         if self.tasks.is_stale:
             self.tasks.refresh()
         room = self._concurrency - len(supervisor.attempts)
-        if due_by is not None and self.tasks.claim(now, due_by, room, supervisor.tasks_running, blocked):
+        if due_by is not None and self.tasks.claim(due_by, room, supervisor.tasks_running, blocked):
             claimed = True
             yield
         if local >= self.output.save_at:

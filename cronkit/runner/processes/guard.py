@@ -5,7 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from cronkit.uptime import NEVER
+from cronkit.uptime import NEVER, uptime
 
 _SCRIPT = Path(__file__).with_name("guard_process.py")
 _REPLY_SECONDS = 1
@@ -24,8 +24,14 @@ class Guard:
             )
         self._socket.settimeout(_REPLY_SECONDS)
 
+    @property
+    def has_expired(self) -> bool:
+        return uptime() >= self.deadline - 1
+
     def set(self, deadline: float) -> None:
         """Move the deadline. A later one needs no reply: if it never arrives, the worker only dies early."""
+        if self.has_expired:  # The worker has been killed, and the deadline stays to say why.
+            return
         sooner = deadline < self.deadline
         if sooner or deadline > self.deadline + _LEAST_EXTENSION:
             self.deadline = deadline
@@ -43,7 +49,7 @@ class Guard:
                 self._replies_awaited -= len(replies)
         except OSError:
             return False
-        return not self._replies_awaited
+        return not self._replies_awaited and not self.has_expired
 
     def close(self) -> None:
         self._process.kill()

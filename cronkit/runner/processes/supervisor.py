@@ -30,6 +30,8 @@ class Supervisor:
         self.tasks_running: Counter[str] = Counter()
         """By handler."""
         self.wake_at = NEVER
+        self.lease_failed_at = -NEVER
+        """When a lease last ran out, or nearly, before it could be renewed."""
         self._pool, self._clock, self._results = pool, clock, results
         self._by_worker: dict[Worker, dict[str, ActiveAttempt]] = {}
         self._poll_at = 0.0
@@ -39,18 +41,12 @@ class Supervisor:
 
     def start(self, worker: Worker, placement: str, attempts: list[ActiveAttempt]) -> None:
         """Start claimed attempts, or hand them back if they could not be stopped in time."""
-        now = uptime()
         soonest = min([attempt.deadline for attempt in attempts])
-        self.arm_guard(worker, soonest)
-        if worker.guard and not worker.guard.confirm():
-            log.error("A worker's guard does not answer, so the worker is being replaced.")
-            self._pool.retire(worker)
-        if not worker.usable or now >= soonest - attempts[0].margin:
-            if worker.usable:
-                log.warning(_TOO_SLOW, attempts[0].spec.name, format_ms(attempts[0].lease))
+        if not self._can_stop(worker, attempts[0], soonest):
             for attempt in attempts:
                 self._results.add(attempt.key, HandBack(attempt.start.fence))
             return
+        now = uptime()
         worker.send([attempt.start for attempt in attempts])
         self._pool.assign(worker, placement, len(attempts))
         self.wake_at = min(self.wake_at, now + _POLL_INTERVAL, soonest - SECOND)
@@ -63,6 +59,19 @@ class Supervisor:
             if spec.timeout:
                 attempt.timeout_at = now + spec.timeout
                 self.wake_at = min(self.wake_at, attempt.timeout_at)
+
+    def _can_stop(self, worker: Worker, attempt: ActiveAttempt, deadline: float) -> bool:
+        """Arm the worker's guard. The time is looked at first, since a deadline that has passed kills the worker."""
+        if uptime() >= deadline - attempt.margin:
+            self.lease_failed_at = uptime()
+            log.warning(_TOO_SLOW, attempt.spec.name, format_ms(attempt.lease))
+            return False
+        self.arm_guard(worker, deadline)
+        if worker.guard and not worker.guard.confirm():
+            if not worker.guard.has_expired:
+                log.error("A worker's guard does not answer, so the worker is being replaced.")
+            self._pool.retire(worker)
+        return worker.usable
 
     def stop(self, attempt: ActiveAttempt, status: Outcome, reason: str, due: float = NEVER) -> None:
         """`due` is when this should have happened, which a call to a failing store may have put off."""
@@ -88,6 +97,7 @@ class Supervisor:
             if now >= attempt.timeout_at:
                 self.stop(attempt, "timed_out", f"timed out after {format_ms(attempt.spec.timeout or 0)}")
             if now >= attempt.deadline - attempt.margin:
+                self.lease_failed_at = now
                 self.stop(attempt, "lost", LEASE_ENDING)
             if attempt.stop_request is None:
                 self.wake_at = min(self.wake_at, attempt.timeout_at, attempt.deadline - attempt.margin)
@@ -137,7 +147,8 @@ class Supervisor:
 
     def worker_exited(self, worker: Worker, how: str) -> None:
         now = uptime()
-        expired = worker.guard is not None and now >= worker.guard.deadline - 1
+        if expired := worker.guard is not None and worker.guard.has_expired:
+            self.lease_failed_at = now
         error = f"its worker {'was killed because a lease could not be renewed' if expired else how}"
         for attempt in list(self.attempts_on(worker)):
             self._finish(attempt, attempt.done or Done(attempt.key, attempt.started, now, "lost", error=error))

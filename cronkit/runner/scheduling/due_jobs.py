@@ -10,6 +10,7 @@ from cronkit.policy.records import Plan, Record
 from cronkit.policy.timing import wake_at
 from cronkit.runner.processes.pool import WorkerPool, placement_of
 from cronkit.runner.scheduling.leases import Claim, Leases, make_claim
+from cronkit.runner.scheduling.throttle import Throttle
 from cronkit.runner.scheduling.time_queue import TimeQueue
 from cronkit.runner.state.peers import Peers
 from cronkit.runner.state.record_cache import BATCH_SIZE, RecordCache
@@ -33,12 +34,15 @@ class _Job:
 
 
 class DueJobs:
-    def __init__(self, cache: RecordCache, leases: Leases, pool: WorkerPool, peers: Peers, runner: str) -> None:
+    def __init__(
+        self, cache: RecordCache, leases: Leases, throttle: Throttle, pool: WorkerPool, peers: Peers, runner: str
+    ) -> None:
         self.plans: dict[str, Plan] = {}
         """Of each job that this runner takes, by key."""
         self.unprepared: dict[str, int] = {}
         self.shortest_lease = NEVER
         self._cache, self._leases, self._pool, self._peers, self._runner = cache, leases, pool, peers, runner
+        self._throttle = throttle
         self._jobs: dict[str, _Job] = {}
         self._queues: dict[str, TimeQueue] = {}
         """By placement, so that jobs which lack a worker hold up no others."""
@@ -90,10 +94,13 @@ class DueJobs:
             if not (workers := self._pool.available(placement)):
                 blocked[placement] = queue.count(due_by, room)
                 continue
-            claims = []
+            claims, throttled = [], self._throttle.is_on
             for key in queue.take(due_by, min(room, BATCH_SIZE if self._pool.is_shared(placement) else len(workers))):
                 job = self._jobs[key]
                 claim, job.claim = job.claim, None
+                if throttled and (delay := self._throttle.delay(job.wake.lease or 0)):
+                    queue.put(key, now + delay)
+                    continue
                 if claim is None or now >= job.fresh_until:
                     self.unprepared.pop(key, None)
                     claim = make_claim(self._cache.records[key], job.spec, job.wake, now)

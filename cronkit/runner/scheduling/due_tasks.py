@@ -12,6 +12,7 @@ from cronkit.runner.findings import Findings
 from cronkit.runner.processes.pool import WorkerPool, placement_of
 from cronkit.runner.scheduling.leases import Claim, Leases, make_claim
 from cronkit.runner.scheduling.pacing import read_next_start, start_write
+from cronkit.runner.scheduling.throttle import Throttle
 from cronkit.runner.state.connection import StoreConnection
 from cronkit.runner.state.peers import Peers
 from cronkit.runner.state.record_cache import BATCH_SIZE, RecordCache
@@ -48,6 +49,7 @@ class DueTasks:
         connection: StoreConnection,
         cache: RecordCache,
         leases: Leases,
+        throttle: Throttle,
         pool: WorkerPool,
         peers: Peers,
         findings: Findings,
@@ -56,7 +58,7 @@ class DueTasks:
         self.is_stale = False
         self._queues: dict[str, _HandlerQueue] = {}
         self._connection, self._cache, self._leases, self._pool = connection, cache, leases, pool
-        self._peers, self._findings, self._runner = peers, findings, runner
+        self._throttle, self._peers, self._findings, self._runner = throttle, peers, findings, runner
 
     @property
     def handlers(self) -> list[str]:
@@ -99,24 +101,27 @@ class DueTasks:
             if hold := task_hold(queue.spec.lease, paced=queue.spec.pace is not None, emptied=emptied):
                 queue.held_until = now + hold
 
-    def claim(self, now: int, due_by: int, room: int, running: Counter[str], blocked: Counter[str]) -> bool:
+    def claim(self, due_by: int, room: int, running: Counter[str], blocked: Counter[str]) -> bool:
         """Work on the first queue that has tasks due and room for them. Returns whether there was one.
 
         `running` counts this runner's attempts by handler. Tasks with no worker count in `blocked`.
         """
         for name, queue in self._queues.items():
             free = min(room, queue.spec.concurrency - running[name], BATCH_SIZE)
-            if free > 0 and queue.first() <= due_by and self._claim_from(queue, now, due_by, free, blocked):
+            if free > 0 and queue.first() <= due_by and self._claim_from(queue, due_by, free, blocked):
                 self._queues[name] = self._queues.pop(name)  # Handlers take turns.
                 return True
         return False
 
-    def _claim_from(self, queue: _HandlerQueue, now: int, due_by: int, free: int, blocked: Counter[str]) -> bool:
+    def _claim_from(self, queue: _HandlerQueue, due_by: int, free: int, blocked: Counter[str]) -> bool:
         if not queue.due:
             self._read_due(queue, due_by, free)
             if not queue.due or self._findings.data_loss:
                 return True
-        plan = queue.due[0].record.plan
+        now, plan = self._connection.clock.now(), queue.due[0].record.plan  # After the read, as the lease begins now.
+        if self._throttle.is_on and (delay := self._throttle.delay(lease_length(plan, queue.spec.lease))):
+            queue.held_until = now + delay
+            return True
         placement = queue.placement(plan)
         if not (workers := self._pool.available(placement)):
             blocked[placement] += min(len(queue.due), free)

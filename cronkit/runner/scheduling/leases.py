@@ -24,6 +24,8 @@ _PROGRESS_INTERVAL = SECOND // 2
 _RENEW_TOGETHER = 0.2
 """A renewal may come early by this part of its interval, to share a swap with others."""
 _ARMING_SLACK = 50
+_LONGEST_CLAIM = 7 * SECOND
+"""A store call takes 5 s at most, and a prepared claim may be 2 s old."""
 
 
 class Claim(Update, gc=False):
@@ -69,9 +71,12 @@ class Leases:
         return len(applied)
 
     def _arm_guards(self, claims: list[Claim], workers: list[Worker]) -> None:
-        """Guess the deadline now, so that the guards answer while the store does."""
+        """Guess the deadline now, so that the guards answer while the store does.
+
+        Not for a lease that a slow claim could outlast, which would kill a worker for an attempt that never started.
+        """
         first = claims[0]
-        if first.attempt and (run := first.decision.record.run):
+        if first.attempt and (run := first.decision.record.run) and run.lease - first.attempt.margin > _LONGEST_CLAIM:
             deadline = self._clock.surely_after(run.until) - first.attempt.margin - _ARMING_SLACK
             for worker in set(workers):
                 self._supervisor.arm_guard(worker, deadline)

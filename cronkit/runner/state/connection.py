@@ -2,6 +2,7 @@
 
 import logging
 import threading
+from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -25,6 +26,7 @@ _RETRY_AFTER_SILENCE = 1500
 _MOST_PROBES = 3
 _LISTEN_SECONDS = 8
 _WRITE_WINDOW = 5 * SECOND
+_SWAPS_TIMED = 5
 
 
 class ProbeReply(NamedTuple):
@@ -62,6 +64,8 @@ class StoreConnection:
         """Why the store is down."""
         self.quiet_until = 0.0
         """Nothing may be claimed before this uptime."""
+        self.swap_times: deque[float] = deque(maxlen=_SWAPS_TIMED)
+        """How long the latest swaps took, oldest first."""
         self._inbox, self._findings, self._runner, self._fatal = inbox, findings, runner, fatal
         self._created = self._revision = 0
         self._session = 0
@@ -93,7 +97,8 @@ class StoreConnection:
         window = None if decided_at is None else (decided_at, self.clock.now() + _WRITE_WINDOW)
         sent = uptime()
         stamp, refused = self.store.swap(writes, notice=notice, window=window, atomic=atomic)
-        self._observe(stamp, sent, uptime())
+        self._observe(stamp, sent, received := uptime())
+        self.swap_times.append(received - sent)
         return refused
 
     def may_still_arrive(self, decided_at: int) -> bool:
@@ -153,6 +158,7 @@ class StoreConnection:
             log.info("The store is back.")
             self.quiet_until = max(self.quiet_until, uptime() + QUIET_AFTER_OUTAGE)
         self.up, self.error = True, None
+        self.swap_times.clear()
         self._session += 1
         self._observe(reply.stamp, reply.sent, reply.received)
         self._findings.may_have_missed_changes = True

@@ -1,0 +1,45 @@
+"""A store that answers, but too slowly for the leases."""
+
+import time
+
+JOBS = """
+app.on("startup")(lambda: mark("imported"))
+for number in range(3):
+    app.add_job(f"short{number}", "@every 1s", lambda ctx: work(ctx, 3), lease=1)
+app.task("task", lease=1)(lambda ctx: work(ctx, 3))
+ticker("long", lease=30)
+"""
+
+
+def test_a_runner_stops_claiming_what_it_cannot_renew_and_resumes_by_itself(fleet, proxy):
+    fleet.write(JOBS)
+    runner = fleet.start("--url", proxy.url)
+    fleet.wait_for(1, "start", name="short0")
+    proxy.delay(0.25)
+    task = fleet.app.tasks.add("task")
+    runner.wait_for_log("could not be renewed")
+    for _ in range(3):
+        fleet.next_start("long")
+
+    starts, imports = len(fleet.marks("start", name="short0")), len(fleet.marks("imported"))
+    since = time.time()
+    while time.time() < since + 8:
+        fleet.next_start("long")
+    assert (len(fleet.marks("start", name="short0")), len(fleet.marks("imported"))) == (starts, imports)
+    assert runner.log.count("too slow for a lease of 1s") == 1
+
+    proxy.heal()
+    fleet.next_start("short0", timeout=10)
+    fleet.wait_for(1, "end", name="task")
+    assert fleet.app.tasks.get(task).status in ("running", "ok")
+
+
+def test_a_claim_that_outlasts_its_lease_kills_no_worker(fleet, proxy):
+    fleet.write("app.on('startup')(lambda: mark('imported'))\nticker(lease=1)")
+    runner = fleet.start("--url", proxy.url)
+    fleet.next_start()
+    proxy.delay(0.6)
+    runner.wait_for_log("was handed back unstarted")
+    proxy.heal()
+    fleet.next_start()
+    assert len(fleet.marks("imported")) == 1
