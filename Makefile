@@ -6,24 +6,34 @@ GROUP ?= dev
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/installed
 EXTRAS := import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["project"]["optional-dependencies"], sep=",")
+FAULTS := tests/faults
+CAMPAIGNS := tests/chaos/test_campaigns.py
 
 export PATH := $(abspath $(BIN)):$(PATH)
 # The tests start hundreds of interpreters, and each would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: test lint demo chaos bench redis
+.PHONY: test faults campaigns lint demo chaos bench redis
+.PRECIOUS: %/bin/pip
 
 # The tests mostly wait for ticks, so they use more processes than there are cores.
 test: $(INSTALLED) redis
-	$(BIN)/python -m pytest -n 7 --dist loadgroup $(ARGS)
+	$(BIN)/python -m pytest -n 7 --dist loadgroup --ignore $(FAULTS) --ignore $(CAMPAIGNS) $(ARGS)
+
+# These two use leases of a few seconds, so they get the machine to themselves.
+faults: $(INSTALLED) redis
+	$(BIN)/python -m pytest -n 3 $(FAULTS) $(ARGS)
+
+campaigns: $(INSTALLED) redis
+	$(BIN)/python -m pytest $(CAMPAIGNS) $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-demo: $(INSTALLED)
-	$(BIN)/python examples/demo/demo.py $(ARGS)
+demo: $(VENV)-demo/installed
+	$(VENV)-demo/bin/python examples/demo/demo.py $(ARGS)
 
 chaos: $(INSTALLED) redis
 	$(BIN)/python -m tests.chaos $(ARGS)
@@ -36,10 +46,17 @@ bench: redis
 redis:
 	@command -v redis-server >/dev/null || bash .ci/install redis-server
 
-$(INSTALLED): pyproject.toml
+%/bin/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: set PYTHON")'
-	@test -x $(BIN)/pip || $(PYTHON) -c 'import ensurepip' 2>/dev/null || bash .ci/install python3-venv
-	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || bash .ci/install python3-venv
+	$(PYTHON) -m venv $*
+
+$(INSTALLED): pyproject.toml | $(BIN)/pip
 	$(BIN)/python -m pip install --quiet "pip>=25.1"
 	$(BIN)/python -m pip install --quiet --editable ".[$$($(BIN)/python -c '$(EXTRAS)')]" --group $(GROUP)
+	touch $@
+
+# Only cronkit itself, with no extras or test tools. Python compiles the few modules that the demo imports.
+$(VENV)-demo/installed: pyproject.toml | $(VENV)-demo/bin/pip
+	$(VENV)-demo/bin/python -m pip install --quiet --no-compile --editable .
 	touch $@

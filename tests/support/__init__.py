@@ -44,9 +44,9 @@ def require(program):
 
 def wait_until(predicate, timeout=10):
     """The first truthy value that `predicate` returns."""
-    deadline = time.monotonic() + timeout
+    deadline, pause = time.monotonic() + timeout, 0.005
     while not (value := predicate()):
         if time.monotonic() > deadline:
             pytest.fail(f"{getattr(predicate, '__qualname__', predicate)} was still {value!r} after {timeout} s")
-        time.sleep(0.01)
+        time.sleep(pause := min(pause * 1.2, 0.04))  # Looking is not free, and the tests are short of processor time.
     return value
