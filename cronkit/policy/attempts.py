@@ -56,12 +56,13 @@ def _next_run(decision: Decision) -> RunState | None:
     return None
 
 
-def _held(record: Record, fence: int) -> RunState | None:
+def held_run(record: Record, fence: int) -> RunState | None:
+    """The run, if the attempt with this fence still has the lock."""
     return record.run if record.fence == fence and record.holder else None
 
 
 def renew(decision: Decision, event: Renew) -> None:
-    if run := _held(decision.record, event.fence):
+    if run := held_run(decision.record, event.fence):
         run.until = max(run.until, decision.now + run.lease)
         run.progress = event.progress
         ticks.apply_overlap(decision, decision.now)
@@ -69,7 +70,7 @@ def renew(decision: Decision, event: Renew) -> None:
 
 def hand_back(decision: Decision, event: HandBack) -> None:
     record = decision.record
-    if not (run := _held(record, event.fence)):
+    if not (run := held_run(record, event.fence)):
         return
     run.holder, run.until = None, run.started
     if run.abort or run.superseded:
@@ -80,7 +81,7 @@ def hand_back(decision: Decision, event: HandBack) -> None:
 
 def finish(decision: Decision, event: Finish) -> None:
     record = decision.record
-    if run := _held(record, event.fence):
+    if run := held_run(record, event.fence):
         _conclude(decision, run, event)
     elif record.reaped and record.reaped.fence == event.fence and event.status != "lost":
         _accept_late_result(decision, record.reaped, event)

@@ -21,21 +21,30 @@ def task_hold(lease: int | None, *, paced: bool, emptied: bool) -> int:
     return lease_length(Plan(), lease) if paced or not emptied else 0
 
 
-def is_behind(stored: Record, known: Record) -> bool:
-    """Whether `stored` lacks something that `known` had. In a sound store a record never falls behind."""
+def is_behind(stored: Record, known: Record, runner: str) -> bool:
+    """Whether `stored` lacks something that `runner` knew. In a sound store a record never falls behind."""
     has_less = stored.changes < known.changes or _progress(stored) < _progress(known)
-    return has_less and not _has_rival_claim(stored, known)
+    return has_less and not _has_rival_attempt(stored, known, runner)
 
 
-def _has_rival_claim(stored: Record, known: Record) -> bool:
-    """Whether the two went separate ways, with a different claim each, and `stored` has come at least as far.
+def _has_rival_attempt(stored: Record, known: Record, runner: str) -> bool:
+    """Whether `known` seems the newer, though the store has an attempt that it knows nothing of.
 
-    Then `known` was read from a deposed primary, whose claim nobody started. Restoring it would run the tick twice.
+    Then the two went separate ways: `known` was read from a deposed primary, and its claim was never confirmed or
+    started. Restoring it would run the tick twice. Only the holder of a claim knows that it was confirmed.
     """
-    was_started = stored.holder is not None or (stored.last is not None and stored.last.fence == stored.fence)
-    is_unknown = (known.last.fence if known.last else 0) < stored.fence < known.fence
-    was_restored = stored.held_until > known.held_until
-    return was_started and is_unknown and stored.changes >= known.changes and not was_restored
+    if known.holder == runner or _progress(stored) > _progress(known):
+        return False
+    if stored.holder and stored.fence > (known.last.fence if known.last else 0):
+        return stored.fence < known.fence or known.holder not in (None, stored.holder)
+    return _is_newer(stored.last, known.last)
+
+
+def _is_newer(result: Entry | None, other: Entry | None) -> bool:
+    """An attempt's real result is newer than its being given up as lost."""
+    if result is None or other is None:
+        return result is not None
+    return (result.fence, result.status != "lost") > (other.fence, other.status != "lost")
 
 
 def _progress(record: Record) -> tuple[int, bool, int]:
@@ -44,14 +53,17 @@ def _progress(record: Record) -> tuple[int, bool, int]:
 
 def restore(decision: Decision, event: Restore) -> None:
     stored, known = decision.record, event.known
-    if _has_rival_claim(stored, known):
-        return
     restored_by_another = stored.held_until > known.held_until
+    if _has_rival_attempt(stored, known, event.runner):
+        if not restored_by_another:
+            _hold(stored, event, decision.now)
+        return
     # A tie goes to `known`: a blank record ties with a new job, and another's restore counts as a change.
     if _progress(stored) <= _progress(known):
         decision.record = working_copy(known)
         decision.record.paused = known.paused or (stored.paused and restored_by_another)
-        _restore_last_attempt(decision, stored.last)
+        if known.last and not known.task and _is_newer(known.last, stored.last):
+            decision.keep(known.last)  # The record has moved past it, so nothing else would put it in the history.
     elif stored.changes < known.changes:
         _merge(stored, known)
     elif restored_by_another:
@@ -63,13 +75,6 @@ def restore(decision: Decision, event: Restore) -> None:
     if record.plan.schedule and record.next_tick is not None and record.next_tick <= record.last_tick:
         record.next_tick = fresh_tick(record, record.last_tick)
     _hold(record, event, decision.now)
-
-
-def _restore_last_attempt(decision: Decision, stored_last: Entry | None) -> None:
-    """The restored record has moved past this attempt, so nothing else would put it in the job's history."""
-    last = decision.record.last
-    if last and not decision.record.task and (stored_last is None or last.fence > stored_last.fence):
-        decision.keep(last)
 
 
 def _merge(stored: Record, known: Record) -> None:

@@ -4,7 +4,7 @@ from itertools import permutations
 
 import pytest
 
-from cronkit.policy.events import HandBack, Pause, Restore, Resume
+from cronkit.policy.events import HandBack, Pause, Restore, Resume, Trigger
 from cronkit.policy.records import Record
 from cronkit.policy.recovery import is_behind
 from tests.policy.driver import Driver, job, ms
@@ -25,9 +25,9 @@ def test_an_idle_job_is_held_for_one_lease():
     j = job()
     j.run(60)
     store = emptied(j)
-    assert is_behind(store.record, j.record)
+    assert is_behind(store.record, j.record, "c")
     store.send(Restore(j.record, "b"), 115)
-    assert not is_behind(store.record, j.record)
+    assert not is_behind(store.record, j.record, "c")
     assert store.send(Restore(j.record, "c"), 118) is None
     assert (store.due, store.wake(124), store.wake(125), store.record.last_success) == (125, None, 120, ms(60))
 
@@ -82,7 +82,7 @@ def test_a_rolled_back_backlog_is_cut_short():
     store = Driver(j.record)
     j.drain(190)
     store.run(241)
-    assert is_behind(store.record, j.record)
+    assert is_behind(store.record, j.record, "c")
     store.send(Restore(j.record, "a"), 242)
     assert (store.drain(260), store.record.last_success) == ([240], ms(240))
 
@@ -132,23 +132,44 @@ def test_a_restore_puts_the_last_attempt_back_in_the_history_once():
 
 
 @pytest.mark.parametrize("finished", [False, True])
-def test_a_claim_from_a_deposed_primary_does_not_replace_the_confirmed_one(finished):
+@pytest.mark.parametrize("claimed_at", [120, 120.03], ids=["equal fences", "a higher fence"])
+@pytest.mark.parametrize("more_writes", [0, 3])
+def test_a_claim_from_a_deposed_primary_does_not_replace_the_confirmed_one(finished, claimed_at, more_writes):
     store = job()
     store.run(60)
     deposed = Driver(store.record)
     store.wake(120, "a")
+    deposed.wake(claimed_at, "b")
     if finished:
         store.finish(120.01)
-    deposed.wake(120.03, "b")
-    assert not is_behind(store.record, deposed.record)
-    assert store.send(Restore(deposed.record, "c"), 122) is None
+    for number in range(more_writes):
+        deposed.send(Trigger(number), 121)
+    before = store.record
+    store.send(Restore(deposed.record, "c"), 122)
+    assert (store.record.holder, store.record.last, store.record.due_ticks) == (before.holder, before.last, ())
+    assert not is_behind(store.record, deposed.record, "c")
 
 
-def test_a_claim_that_followed_a_hand_back_is_restored():
+def test_a_success_stands_though_a_deposed_primary_gave_it_up_as_lost():
+    store = job(backoff=[0])
+    store.wake(60, "a")
+    deposed = Driver(store.record, backoff=[0])
+    store.finish(65)
+    assert deposed.wake(71, "b") == 60
+    store.send(Restore(deposed.record, "c"), 72)
+    assert (store.record.last.status, store.record.run) == ("ok", None)
+
+
+@pytest.mark.parametrize("restorers", ["b", "cb"])
+def test_a_claim_that_followed_a_hand_back_is_restored_by_its_holder(restorers):
     j = job()
     j.wake(60, "a")
     store = Driver(j.record)
     j.send(HandBack(j.record.fence), 61)
     j.wake(62, "b")
-    store.send(Restore(j.record, "c"), 63)
+    for number in range(3):
+        store.send(Trigger(number), 63)
+    for runner in restorers:
+        store.send(Restore(j.record, runner), 69)
+        assert store.due >= j.due
     assert store.record.holder == "b"

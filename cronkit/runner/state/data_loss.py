@@ -85,6 +85,5 @@ class Restorer:
 
     def _forgotten(self, key: str, stored: Stored | None) -> Record | None:
         """A task that is gone may have been cancelled and pruned since, so only one that fell behind is put right."""
-        if stored and (recent := load_as(Record, self._recent.get(key, b""))) and is_behind(stored.record, recent):
-            return recent
-        return None
+        recent = load_as(Record, self._recent.get(key, b""))
+        return recent if stored and recent and is_behind(stored.record, recent, self._runner) else None

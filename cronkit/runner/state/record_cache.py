@@ -144,7 +144,7 @@ class RecordCache:
         if key in self.restoring or (known and findings.data_loss):
             return
         stored = known if known and row and known.row.version == row.version else self.load(row)
-        if known and (is_behind(stored.record, known.record) if stored else row is None and is_job):
+        if known and (is_behind(stored.record, known.record, self._runner) if stored else row is None and is_job):
             findings.note_data_loss(DataLoss.WENT_BACK)
             return
         if key in self._unconfirmed:
