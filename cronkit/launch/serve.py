@@ -89,7 +89,7 @@ class _Server:
         while not self._signals:
             if not self._pool.workers:
                 raise UsageError(f"{self._options.target} could not be imported: its process did not start")
-            self._early += (received := self._inbox.take(NEVER))
+            self._early += (received := list(self._inbox.take(NEVER)))
             for message in (message for one in received if isinstance(one, WorkerSent) for message in one.messages):
                 if isinstance(message, LoadFailed):
                     raise UsageError(message.reason)

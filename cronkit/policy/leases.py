@@ -1,5 +1,7 @@
 """How long a lease lasts, how often it is renewed, and how early its code must stop."""
 
+from collections.abc import Collection
+
 from cronkit.durations import MINUTE, SECOND
 from cronkit.policy.records import Plan
 from cronkit.policy.timing import schedule_of
@@ -7,7 +9,12 @@ from cronkit.policy.timing import schedule_of
 SHORTEST_DEFAULT_LEASE = 10 * SECOND
 LONGEST_DEFAULT_LEASE = 5 * MINUTE
 ONE_OFF_LEASE = 30 * SECOND
-RENEWALS_PER_LEASE = 5
+_RENEWALS_PER_LEASE = 5
+THROTTLED_FOR = MINUTE
+"""For this long after it failed to keep a lease, a runner claims only what it `can_renew`.
+
+Then it tries the rest again, since on a store that is always slow an attempt may end before it needs a renewal.
+"""
 
 
 def lease_length(plan: Plan, option: int | None) -> int:
@@ -27,6 +34,13 @@ def stop_margin(lease: int) -> int:
     return min(SECOND, lease // 5)
 
 
-def can_renew(lease: int, swap_time: float) -> bool:
-    """Whether a store that takes this long over a write can keep up with the lease's renewals."""
-    return swap_time * RENEWALS_PER_LEASE <= lease
+def renewal_interval(lease: float) -> float:
+    return lease / _RENEWALS_PER_LEASE
+
+
+def can_renew(lease: float, swap_times: Collection[float]) -> bool:
+    """Whether a store whose latest writes took so long can keep up with this lease.
+
+    A renewal may have to wait behind another write, so two must fit in its interval. One slow write says little.
+    """
+    return sum(2 * time > renewal_interval(lease) for time in swap_times) < 2

@@ -11,6 +11,7 @@ from enum import Enum, auto
 
 from cronkit.durations import SECOND
 from cronkit.errors import CronkitError
+from cronkit.policy.attempts import held_run
 from cronkit.policy.events import HandBack
 from cronkit.policy.records import Record
 from cronkit.runner.events import Observer, ReportQueue
@@ -108,7 +109,7 @@ class Coordinator:
         self.supervisor = Supervisor(pool, self.clock, self.results)
         self._peers = Peers(store, me)
         self._leases = Leases(self.cache, self.supervisor, self.clock, self.reports)
-        throttle = Throttle(self.connection, self.supervisor, self.heartbeat)
+        throttle = Throttle(self.connection, self.supervisor, self.heartbeat, once=once)
         self.jobs = DueJobs(self.cache, self._leases, throttle, pool, self._peers, me.id)
         self.tasks = DueTasks(self.connection, self.cache, self._leases, throttle, pool, self._peers, findings, me.id)
         self._burst = Burst(self.jobs)
@@ -318,7 +319,7 @@ class Coordinator:
         if record is None and attempt.key in self.cache.damaged:
             # Nobody can take its lock, so there is no need to kill its worker.
             self.supervisor.stop(attempt, "lost", "its stored record is damaged")
-        elif record is None or (run := record.run) is None or run.fence != attempt.start.fence or not run.holder:
+        elif not record or not (run := held_run(record, attempt.start.fence)) or run.holder != self.heartbeat.me.id:
             self.supervisor.lock_was_lost(attempt)
         elif run.abort:
             self.supervisor.stop(attempt, "aborted", run.abort)

@@ -1,5 +1,6 @@
 """The one way in to the coordinator's thread, so that its state needs no locks."""
 
+from collections.abc import Iterator
 from queue import Empty, SimpleQueue
 
 from cronkit.durations import MINUTE, SECOND
@@ -19,10 +20,12 @@ class Inbox:
     def wake(self) -> None:
         self._messages.put(None)
 
-    def take(self, until: float) -> list[object]:
+    def take(self, until: float) -> Iterator[object]:
         """The waiting messages. If there are none, wait for the first until the uptime `until`."""
         try:
             first = self._messages.get(timeout=min(max(until - uptime(), 0), MINUTE) / SECOND)
         except Empty:
-            return []
-        return [first, *[self._messages.get() for _ in range(self._messages.qsize())]]
+            return
+        yield first
+        for _ in range(self._messages.qsize()):  # One at a time, so that a Ctrl-C loses none of the rest.
+            yield self._messages.get()

@@ -43,3 +43,18 @@ def test_a_claim_that_outlasts_its_lease_kills_no_worker(fleet, proxy):
     proxy.heal()
     fleet.next_start()
     assert len(fleet.marks("imported")) == 1
+
+
+def test_results_are_stored_however_many_jobs_are_put_off(fleet, proxy):
+    fleet.write("""
+        for number in range(1000):
+            ticker(f"short{number}", "@every 2s", lease=1)
+        app.add_job("long", "@manual", work, lease=60)
+    """)
+    runner = fleet.start("--url", proxy.url)
+    fleet.trigger("long")
+    fleet.wait_for(1, "start", name="long")
+    proxy.delay(0.35)
+    runner.wait_for_log("too slow for a lease of 1s", 30)
+    fleet.release("long")
+    assert fleet.wait_for_result("long", 15).status == "ok"

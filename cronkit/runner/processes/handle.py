@@ -105,8 +105,11 @@ class ProcessWorker(Worker):
                 os.killpg(self._process.pid, signal.SIGKILL)
 
     def _read(self) -> None:
-        for body in frames(self._socket):
-            self._inbox.put(WorkerSent(self, _decode(body)))
+        try:
+            for body in frames(self._socket):
+                self._inbox.put(WorkerSent(self, _decode(body)))
+        except msgspec.DecodeError:  # A job wrote to the socket. No result could be read after that.
+            self.kill()
 
     def _watch(self) -> None:
         code = self._wait_for_exit()

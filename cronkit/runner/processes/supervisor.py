@@ -31,7 +31,7 @@ class Supervisor:
         """By handler."""
         self.wake_at = NEVER
         self.lease_failed_at = -NEVER
-        """When a lease last ran out, or nearly, before it could be renewed."""
+        """When this runner was last too late to renew a lease, or to start an attempt under one."""
         self._pool, self._clock, self._results = pool, clock, results
         self._by_worker: dict[Worker, dict[str, ActiveAttempt]] = {}
         self._poll_at = 0.0
@@ -70,6 +70,7 @@ class Supervisor:
         if worker.guard and not worker.guard.confirm():
             if not worker.guard.has_expired:
                 log.error("A worker's guard does not answer, so the worker is being replaced.")
+            self.lease_failed_at = uptime()
             self._pool.retire(worker)
         return worker.usable
 

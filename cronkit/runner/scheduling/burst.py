@@ -1,7 +1,7 @@
 """Knowing when many jobs are being started at once. Meanwhile results, logs and cleanup wait, though not for long."""
 
 from cronkit.durations import SECOND
-from cronkit.policy.leases import RENEWALS_PER_LEASE
+from cronkit.policy.leases import renewal_interval
 from cronkit.runner.scheduling.due_jobs import DueJobs
 from cronkit.uptime import uptime
 
@@ -25,6 +25,6 @@ class Burst:
         local = uptime()
         return (
             local < self.ends_at
-            and local < self._began + min(_LONGEST, self._jobs.shortest_lease / RENEWALS_PER_LEASE)
+            and local < self._began + min(_LONGEST, renewal_interval(self._jobs.shortest_lease))
             and self._jobs.first() <= due_by
         )

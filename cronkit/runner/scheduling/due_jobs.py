@@ -5,7 +5,7 @@ from itertools import islice
 
 from cronkit.durations import SECOND
 from cronkit.policy.events import Wake
-from cronkit.policy.leases import RENEWALS_PER_LEASE, lease_length
+from cronkit.policy.leases import lease_length, renewal_interval
 from cronkit.policy.records import Plan, Record
 from cronkit.policy.timing import wake_at
 from cronkit.runner.processes.pool import WorkerPool, placement_of
@@ -24,10 +24,10 @@ _PREPARED_FOR = 2 * SECOND
 
 
 class _Job:
-    __slots__ = ("claim", "fresh_until", "queue", "spec", "wake")
+    __slots__ = ("claim", "fresh_until", "lease", "queue", "spec", "wake")
 
-    def __init__(self, spec: Spec, wake: Wake, queue: TimeQueue) -> None:
-        self.spec, self.wake, self.queue = spec, wake, queue
+    def __init__(self, spec: Spec, lease: int, runner: str, queue: TimeQueue) -> None:
+        self.spec, self.lease, self.wake, self.queue = spec, lease, Wake(runner, spec.backoff, lease), queue
         self.claim: Claim | None = None
         """Decided ahead of the tick, so that a burst has only to be sent."""
         self.fresh_until = 0
@@ -52,14 +52,14 @@ class DueJobs:
         if (placement := placement_of(spec, lease)) not in self._queues:
             self._queues[placement] = TimeQueue()
         self.plans[key], self.shortest_lease = plan, min(self.shortest_lease, lease)
-        self._jobs[key] = _Job(spec, Wake(self._runner, spec.backoff, lease), self._queues[placement])
+        self._jobs[key] = _Job(spec, lease, self._runner, self._queues[placement])
 
     def remove(self, key: str) -> None:
         self.schedule(key, None)
         del self._jobs[key], self.plans[key]
 
     def lease_of(self, key: str) -> int | None:
-        return job.wake.lease if (job := self._jobs.get(key)) else None
+        return job.lease if (job := self._jobs.get(key)) else None
 
     def schedule(self, key: str, record: Record | None) -> None:
         """Queue a job for its next wake-up. With no record, take it out of its queue."""
@@ -83,24 +83,23 @@ class DueJobs:
             del self.unprepared[key]
             job = self._jobs[key]
             if time > now and (claim := make_claim(self._cache.records[key], job.spec, job.wake, time)):
-                life = min(_PREPARED_FOR, (job.wake.lease or 0) // RENEWALS_PER_LEASE)
+                life = min(_PREPARED_FOR, int(renewal_interval(job.lease)))
                 job.claim, job.fresh_until = claim, min(time + life, claim.decision.record.next_tick or time + life)
 
     def claim(self, now: int, due_by: int, room: int, blocked: Counter[str]) -> bool:
         """Claim one batch of what is due. Returns whether there was any. Jobs with no worker count in `blocked`."""
+        if self._throttle.holds(self.shortest_lease):
+            self._put_off(now, due_by)
         for placement, queue in sorted(self._queues.items(), key=lambda item: item[1].first()):
             if queue.first() > due_by or room <= 0:
                 break
             if not (workers := self._pool.available(placement)):
                 blocked[placement] = queue.count(due_by, room)
                 continue
-            claims, throttled = [], self._throttle.is_on
+            claims = []
             for key in queue.take(due_by, min(room, BATCH_SIZE if self._pool.is_shared(placement) else len(workers))):
                 job = self._jobs[key]
                 claim, job.claim = job.claim, None
-                if throttled and (delay := self._throttle.delay(job.wake.lease or 0)):
-                    queue.put(key, now + delay)
-                    continue
                 if claim is None or now >= job.fresh_until:
                     self.unprepared.pop(key, None)
                     claim = make_claim(self._cache.records[key], job.spec, job.wake, now)
@@ -112,6 +111,11 @@ class DueJobs:
                 self._leases.take(claims, placement, workers)
             return True
         return False
+
+    def _put_off(self, now: int, due_by: int) -> None:
+        for job, key in [(self._jobs[key], key) for queue in self._queues.values() for key in queue.peek(due_by)]:
+            if self._throttle.holds(job.lease):
+                job.queue.put(key, self._throttle.put_off(job.lease, now))
 
     def first(self) -> float:
         return min([queue.first() for queue in self._queues.values()], default=NEVER)

@@ -119,8 +119,8 @@ class DueTasks:
             if not queue.due or self._findings.data_loss:
                 return True
         now, plan = self._connection.clock.now(), queue.due[0].record.plan  # After the read, as the lease begins now.
-        if self._throttle.is_on and (delay := self._throttle.delay(lease_length(plan, queue.spec.lease))):
-            queue.held_until = now + delay
+        if self._throttle.holds(lease := lease_length(plan, queue.spec.lease)):
+            queue.held_until = self._throttle.put_off(lease, now)
             return True
         placement = queue.placement(plan)
         if not (workers := self._pool.available(placement)):

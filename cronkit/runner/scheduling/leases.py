@@ -6,7 +6,7 @@ from itertools import cycle, islice
 from cronkit.durations import SECOND
 from cronkit.policy import decide
 from cronkit.policy.events import Renew, Wake
-from cronkit.policy.leases import RENEWALS_PER_LEASE
+from cronkit.policy.leases import renewal_interval
 from cronkit.policy.records import Record
 from cronkit.policy.timing import next_tick_time
 from cronkit.runner.events import Report, ReportQueue
@@ -85,7 +85,7 @@ class Leases:
         assert record.run
         lease_end = self._clock.surely_before(record.run.until)
         attempt.deadline = lease_end - attempt.margin
-        attempt.renew_at = lease_end - attempt.lease + attempt.lease // RENEWALS_PER_LEASE
+        attempt.renew_at = lease_end - attempt.lease + renewal_interval(attempt.lease)
         if attempt.renew_at < self.renew_at:
             self.renew_at = attempt.renew_at
         if record.next_tick is not None and record.next_tick < record.run.until:
@@ -128,7 +128,7 @@ class Leases:
             healthy = not attempt.lock_is_lost and not attempt.worker.frozen
             event = Renew(attempt.start.fence, attempt.progress)
             if not stored or not healthy:
-                attempt.renew_at = local + attempt.lease / RENEWALS_PER_LEASE / 4
+                attempt.renew_at = local + renewal_interval(attempt.lease) / 4
             elif decision := decide(stored.record, event, now):
                 updates.append(make_update(attempt.key, stored.row, decision))
             else:  # The lease already reaches that far, as it does when the store's clock has stepped back.
@@ -145,4 +145,4 @@ class Leases:
 
 
 def _earliest_renewal(attempt: ActiveAttempt) -> float:
-    return attempt.renew_at - (0 if attempt.renew_exactly else attempt.lease / RENEWALS_PER_LEASE * _RENEW_TOGETHER)
+    return attempt.renew_at - (0 if attempt.renew_exactly else renewal_interval(attempt.lease) * _RENEW_TOGETHER)

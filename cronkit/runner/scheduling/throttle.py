@@ -7,7 +7,7 @@ work is put off for as long as the store is too slow for its lease.
 import logging
 
 from cronkit.durations import MINUTE, SECOND, format_ms, span
-from cronkit.policy.leases import can_renew
+from cronkit.policy.leases import THROTTLED_FOR, can_renew
 from cronkit.runner.processes.supervisor import Supervisor
 from cronkit.runner.state.connection import StoreConnection
 from cronkit.runner.state.heartbeat import Heartbeat
@@ -15,32 +15,32 @@ from cronkit.uptime import NEVER, uptime
 
 log = logging.getLogger("cronkit")
 
-_LONGEST = MINUTE
-"""Then it tries again, since on a store that is always slow an attempt may end before it needs a renewal."""
 _SHORTEST_DELAY = 100
 
 
 class Throttle:
-    def __init__(self, connection: StoreConnection, supervisor: Supervisor, heartbeat: Heartbeat) -> None:
-        self._connection, self._supervisor, self._heartbeat = connection, supervisor, heartbeat
+    def __init__(
+        self, connection: StoreConnection, supervisor: Supervisor, heartbeat: Heartbeat, *, once: bool
+    ) -> None:
+        """A runner that runs `once` puts nothing off, since it would then exit with work still due."""
+        self._connection, self._supervisor, self._heartbeat, self._once = connection, supervisor, heartbeat, once
         self._warned_at = -NEVER
 
-    @property
-    def is_on(self) -> bool:
-        return uptime() < self._supervisor.lease_failed_at + _LONGEST
+    def holds(self, lease: float) -> bool:
+        """Whether work with this lease must wait."""
+        is_on = not self._once and uptime() < self._supervisor.lease_failed_at + THROTTLED_FOR
+        return is_on and not can_renew(lease, self._connection.swap_times)
 
-    def delay(self, lease: int) -> int:
-        """While it is on: how long to put off an attempt with this lease before asking again, or 0 to claim it."""
+    def put_off(self, lease: int, now: int) -> int:
+        """For work that it holds: when to ask again. Meanwhile a heartbeat times the store once more."""
         times = self._connection.swap_times
-        if len(times) < 2 or can_renew(lease, slow := sorted(times)[-2]):  # One slow write says little.
-            return 0
-        if uptime() >= self._warned_at + _LONGEST:
+        if uptime() >= self._warned_at + MINUTE:
             self._warned_at = uptime()
             log.warning(
-                "Writes to the store take %s, which is too slow for a lease of %s. Such work waits until they are "
-                "quicker. If this recurs, lengthen the lease.",
-                span(slow / SECOND),
+                "Writes to the store take up to %s, which is too slow for a lease of %s. Such work waits until they "
+                "are quicker. If this recurs, lengthen the lease.",
+                span(max(times) / SECOND),
                 format_ms(lease),
             )
-        self._heartbeat.request()  # A write by which to time the store again.
-        return max(round(2 * times[-1]), _SHORTEST_DELAY)
+        self._heartbeat.request()
+        return now + max(round(2 * times[-1]), _SHORTEST_DELAY)

@@ -40,6 +40,10 @@ class TimeQueue:
                 del self._keys_at[self._times.pop(0)]
         return taken
 
+    def peek(self, until: int) -> list[str]:
+        """All the keys that are due, which stay in the queue."""
+        return [key for time in self._times[: bisect_right(self._times, until)] for key in self._keys_at[time]]
+
     def first(self) -> float:
         return self._times[0] if self._times else NEVER
 
