@@ -146,6 +146,8 @@ def wait_for_replicas(primary, count):
             return client.wait(count, 100) >= count
 
         assert client.dbsize() == 0
+        # A write from before a replica attached counts as acknowledged, though the replica may not follow yet.
+        wait_until(lambda: client.info("replication")["connected_slaves"] >= count, 20)
         wait_until(acknowledged, 20)
 
 
