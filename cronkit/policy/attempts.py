@@ -6,7 +6,7 @@ from cronkit.policy import ticks
 from cronkit.policy.decision import Decision
 from cronkit.policy.events import Finish, HandBack, Renew, Wake
 from cronkit.policy.leases import lease_length
-from cronkit.policy.records import Entry, Record, RunState
+from cronkit.policy.records import FENCES_PER_MS, Entry, Record, RunState
 from cronkit.policy.timing import CLOCK_SLACK, retry_time, start_time
 
 LEASE_ENDED = "its runner fell silent and the lease ended"
@@ -34,8 +34,7 @@ def wake(decision: Decision, event: Wake) -> None:
     if run := record.run:
         run.holder, run.started, run.lease = event.runner, now, lease_length(record.plan, event.lease)
         run.until = now + run.lease
-        # Following the clock keeps fences rising even if the stored one is lost.
-        run.fence = record.fence = max(record.fence + 1, now * 1000)
+        run.fence = record.fence = max(record.fence + 1, now * FENCES_PER_MS)
         decision.started = True
     elif record.next_tick is None and not record.due_ticks:
         ticks.pause_between_runs(decision)

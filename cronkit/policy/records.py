@@ -13,6 +13,8 @@ TaskEnd = Literal["ok", "failed", "cancelled", "expired"]
 TaskStatus = Literal["pending", "running", TaskEnd]
 
 FAILURES = frozenset({"failed", "timed_out", "lost", "interrupted"})
+FENCES_PER_MS = 1000
+"""A fence is never behind the time of its claim, which keeps fences rising even if the stored one is lost."""
 
 
 class Plan(Struct, frozen=True, array_like=True, gc=False):

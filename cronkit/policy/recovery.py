@@ -4,7 +4,7 @@ from cronkit.durations import SECOND
 from cronkit.policy.decision import Decision, working_copy
 from cronkit.policy.events import Restore
 from cronkit.policy.leases import lease_length
-from cronkit.policy.records import Entry, Plan, Record
+from cronkit.policy.records import FENCES_PER_MS, Entry, Plan, Record
 from cronkit.policy.timing import fresh_tick
 
 # After each of these, nothing is claimed for a moment, so that holders can first renew, store results or restore.
@@ -70,11 +70,16 @@ def restore(decision: Decision, event: Restore) -> None:
         return
     record = decision.record
     record.changes = max(stored.changes, known.changes)
-    record.last_tick = max(stored.last_tick, known.last_tick)
+    record.last_tick = max(record.last_tick, _may_have_run_until(stored), _may_have_run_until(known))
     record.last_success = max((one.last_success for one in (stored, known) if one.last_success), default=None)
     if record.plan.schedule and record.next_tick is not None and record.next_tick <= record.last_tick:
         record.next_tick = fresh_tick(record, record.last_tick)
     _hold(record, event, decision.now)
+
+
+def _may_have_run_until(record: Record) -> int:
+    """Later ticks were at most counted or set aside, so the record that is kept must account for them itself."""
+    return min(record.last_tick, record.fence // FENCES_PER_MS)
 
 
 def _merge(stored: Record, known: Record) -> None:

@@ -3,8 +3,9 @@
 from itertools import permutations
 
 import pytest
+from msgspec.structs import replace
 
-from cronkit.policy.events import HandBack, Pause, Restore, Resume, Trigger
+from cronkit.policy.events import Declare, HandBack, Pause, Restore, Resume, Trigger
 from cronkit.policy.records import Record
 from cronkit.policy.recovery import is_behind
 from tests.policy.driver import Driver, job, ms
@@ -173,3 +174,18 @@ def test_a_claim_that_followed_a_hand_back_is_restored_by_its_holder(restorers):
         store.send(Restore(j.record, runner), 69)
         assert store.due >= j.due
     assert store.record.holder == "b"
+
+
+@pytest.mark.parametrize("edits", list(permutations([(), (130,), (250,), (70, 130), (70, 75, 130)], 2)), ids=str)
+@pytest.mark.parametrize("store_ran", [False, True])
+def test_no_tick_falls_between_two_primaries_that_each_counted_some(edits, store_ran):
+    store = job(catch_up="all")
+    store.run(60)
+    deposed = Driver(store.record)
+    ran = [store.run(120)] if store_ran else []
+    for side, times in zip((store, deposed), edits, strict=True):
+        for at in times:
+            respelt = "@every 1m" if side.record.plan.schedule == "* * * * *" else "* * * * *"
+            side.send(Declare(replace(side.record.plan, schedule=respelt), "app"), at)
+    store.send(Restore(deposed.record, "c"), 251)
+    assert ran + store.drain(290) == [120, 180, 240]
