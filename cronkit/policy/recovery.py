@@ -5,6 +5,7 @@ from cronkit.policy.decision import Decision, working_copy
 from cronkit.policy.events import Restore
 from cronkit.policy.leases import lease_length
 from cronkit.policy.records import FENCES_PER_MS, Entry, Plan, Record
+from cronkit.policy.ticks import PAUSED
 from cronkit.policy.timing import fresh_tick
 
 # After each of these, nothing is claimed for a moment, so that holders can first renew, store results or restore.
@@ -70,15 +71,17 @@ def restore(decision: Decision, event: Restore) -> None:
         return
     record = decision.record
     record.changes = max(stored.changes, known.changes)
-    record.last_tick = max(record.last_tick, _may_have_run_until(stored), _may_have_run_until(known))
+    record.last_tick = max(record.last_tick, _settled_until(stored), _settled_until(known))
     record.last_success = max((one.last_success for one in (stored, known) if one.last_success), default=None)
     if record.plan.schedule and record.next_tick is not None and record.next_tick <= record.last_tick:
         record.next_tick = fresh_tick(record, record.last_tick)
     _hold(record, event, decision.now)
 
 
-def _may_have_run_until(record: Record) -> int:
-    """Later ticks were at most counted or set aside, so the record that is kept must account for them itself."""
+def _settled_until(record: Record) -> int:
+    """Ticks up to here may have run, or fell in a pause. The record that is kept must account for later ones itself."""
+    if record.not_run and record.not_run.error == PAUSED:
+        return record.last_tick
     return min(record.last_tick, record.fence // FENCES_PER_MS)
 
 

@@ -10,6 +10,7 @@ from cronkit.policy.timing import draw, next_tick_time, schedule_of, start_time
 from cronkit.schedules import Between
 
 MOST_WAITING = 1000
+PAUSED = "paused"
 REPLACED = "replaced by a newer tick"
 
 
@@ -25,7 +26,7 @@ def apply_catch_up(decision: Decision, until: int, *, jitter_passed: bool = True
     record.due_ticks, record.queued = (), None
     if record.paused:
         if count:
-            _not_run(decision, "skipped", "paused", count, ticks[-1])
+            _not_run(decision, "skipped", PAUSED, count, ticks[-1])
         return
     record.due_ticks = ticks[-keep:]
     if count > keep:

@@ -109,7 +109,7 @@ class Coordinator:
         self.supervisor = Supervisor(pool, self.clock, self.results)
         self._peers = Peers(store, me)
         self._leases = Leases(self.cache, self.supervisor, self.clock, self.reports)
-        throttle = Throttle(self.connection, self.supervisor, self.heartbeat, once=once)
+        self.throttle = throttle = Throttle(self.connection, self.supervisor, self.heartbeat)
         self.jobs = DueJobs(self.cache, self._leases, throttle, pool, self._peers, me.id)
         self.tasks = DueTasks(self.connection, self.cache, self._leases, throttle, pool, self._peers, findings, me.id)
         self._burst = Burst(self.jobs)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from cronkit.durations import SECOND, format_ms
-from cronkit.errors import CronkitError, UsageError
+from cronkit.errors import CronkitError, StoreUnavailable, UsageError
 from cronkit.runner.coordinator import Coordinator, Mode
 from cronkit.runner.processes.supervisor import TIME_TO_STOP
 from cronkit.runner.reporting.event_counter import EventCounter
@@ -48,6 +48,8 @@ class Lifecycle:
         summary = counter.summary(coordinator.cutoff, next_due)
         if coordinator.cutoff:
             save_summary(coordinator.connection.store, summary)
+        if reason := coordinator.throttle.reason:
+            raise StoreUnavailable(reason)
         return summary
 
     def run_due(self) -> int | None:

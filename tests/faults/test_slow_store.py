@@ -58,3 +58,15 @@ def test_results_are_stored_however_many_jobs_are_put_off(fleet, proxy):
     runner.wait_for_log("too slow for a lease of 1s", 30)
     fleet.release("long")
     assert fleet.wait_for_result("long", 15).status == "ok"
+
+
+def test_running_once_ends_with_an_error_and_leaves_the_work_due(fleet, proxy):
+    fleet.write("app.task('task', lease=1)(lambda ctx: work(ctx, 0))")
+    task = fleet.app.tasks.add("task")
+    proxy.delay(0.4)
+    slow = fleet.cli("run", "jobs", "--once", "--url", proxy.url)
+    assert slow.returncode == 1
+    assert "too slow for a lease of 1s" in slow.stderr
+    assert (fleet.app.tasks.get(task).status, fleet.marks("start")) == ("pending", [])
+    assert fleet.cli("run", "jobs", "--once").returncode == 0
+    assert fleet.app.tasks.get(task).status == "ok"

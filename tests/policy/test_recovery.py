@@ -189,3 +189,13 @@ def test_no_tick_falls_between_two_primaries_that_each_counted_some(edits, store
             side.send(Declare(replace(side.record.plan, schedule=respelt), "app"), at)
     store.send(Restore(deposed.record, "c"), 251)
     assert ran + store.drain(290) == [120, 180, 240]
+
+
+def test_ticks_that_the_store_skipped_in_a_pause_are_not_caught_up_after_a_restore():
+    j = job(catch_up="all")
+    store = Driver(j.record)
+    j.run(60)
+    store.send(Pause(), 80)
+    store.send(Resume(), 245)
+    store.send(Restore(j.record, "a"), 250)
+    assert store.drain(300) == [300]

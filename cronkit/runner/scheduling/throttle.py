@@ -19,16 +19,15 @@ _SHORTEST_DELAY = 100
 
 
 class Throttle:
-    def __init__(
-        self, connection: StoreConnection, supervisor: Supervisor, heartbeat: Heartbeat, *, once: bool
-    ) -> None:
-        """A runner that runs `once` puts nothing off, since it would then exit with work still due."""
-        self._connection, self._supervisor, self._heartbeat, self._once = connection, supervisor, heartbeat, once
+    def __init__(self, connection: StoreConnection, supervisor: Supervisor, heartbeat: Heartbeat) -> None:
+        self.reason: str | None = None
+        """Why work was put off, if any ever was."""
+        self._connection, self._supervisor, self._heartbeat = connection, supervisor, heartbeat
         self._warned_at = -NEVER
 
     def holds(self, lease: float) -> bool:
         """Whether work with this lease must wait."""
-        is_on = not self._once and uptime() < self._supervisor.lease_failed_at + THROTTLED_FOR
+        is_on = uptime() < self._supervisor.lease_failed_at + THROTTLED_FOR
         return is_on and not can_renew(lease, self._connection.swap_times)
 
     def put_off(self, lease: int, now: int) -> int:
@@ -36,11 +35,10 @@ class Throttle:
         times = self._connection.swap_times
         if uptime() >= self._warned_at + MINUTE:
             self._warned_at = uptime()
-            log.warning(
-                "Writes to the store take up to %s, which is too slow for a lease of %s. Such work waits until they "
-                "are quicker. If this recurs, lengthen the lease.",
-                span(max(times) / SECOND),
-                format_ms(lease),
+            self.reason = (
+                f"Writes to the store take up to {span(max(times) / SECOND)}, which is too slow for a lease of "
+                f"{format_ms(lease)}. Such work waits until they are quicker. If this recurs, lengthen the lease."
             )
+            log.warning("%s", self.reason)
         self._heartbeat.request()
         return now + max(round(2 * times[-1]), _SHORTEST_DELAY)
