@@ -3,9 +3,8 @@
 from itertools import permutations
 
 import pytest
-from msgspec.structs import replace
 
-from cronkit.policy.events import Declare, HandBack, Pause, Restore, Resume, Trigger
+from cronkit.policy.events import HandBack, Pause, Restore, Resume, Trigger
 from cronkit.policy.records import Record
 from cronkit.policy.recovery import is_behind
 from tests.policy.driver import Driver, job, ms
@@ -186,7 +185,7 @@ def test_no_tick_falls_between_two_primaries_that_each_counted_some(edits, store
     for side, times in zip((store, deposed), edits, strict=True):
         for at in times:
             respelt = "@every 1m" if side.record.plan.schedule == "* * * * *" else "* * * * *"
-            side.send(Declare(replace(side.record.plan, schedule=respelt), "app"), at)
+            side.declare(at, respelt, catch_up="all")
     store.send(Restore(deposed.record, "c"), 251)
     assert ran + store.drain(290) == [120, 180, 240]
 

@@ -6,6 +6,7 @@ from functools import lru_cache
 from cronkit.definitions.context import moment
 from cronkit.durations import SECOND, span
 from cronkit.policy.records import Entry, Record
+from cronkit.policy.ticks import PAUSED
 from cronkit.runner.events import Report
 from cronkit.text import exact, printable, rerun_job_command, retry_task_command
 
@@ -17,7 +18,7 @@ _span = lru_cache(maxsize=256)(span)
 
 
 def level_of(report: Report) -> int:
-    if report.entry and report.entry.status == "skipped" and report.entry.error == "paused":
+    if report.entry and report.entry.status == "skipped" and report.entry.error == PAUSED:
         return logging.INFO
     return _LEVELS.get(report.event or "", logging.WARNING)
 
