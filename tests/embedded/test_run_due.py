@@ -2,14 +2,17 @@ import asyncio
 import time
 import traceback
 from concurrent.futures import ThreadPoolExecutor
-from datetime import timedelta
+from datetime import UTC, datetime
 
 import pytest
+import time_machine
 
 from cronkit import App, StoreUnavailable, UsageError
 from tests.embedded.tools import Resources
 
 
+# Early in a minute, since a tick that came during the run would be skipped.
+@time_machine.travel(datetime(2030, 1, 1, 12, 0, 5, tzinfo=UTC))
 def test_it_runs_what_is_due_and_leaves_the_rest_stored(app):
     app.task("works")(lambda: None)
     app.task("fails", backoff=[])(lambda: 1 / 0)
@@ -20,7 +23,7 @@ def test_it_runs_what_is_due_and_leaves_the_rest_stored(app):
 
     summary = app.run_due()
     assert (summary.ran, summary.ok, summary.failed, summary.retrying) == (4, 2, 1, 1)
-    assert summary.at <= summary.next_due_at <= summary.at + timedelta(minutes=1)
+    assert summary.at < summary.next_due_at == datetime(2030, 1, 1, 12, 1, tzinfo=UTC)
     assert app.last_sync() == summary
     assert app.tasks.count(status="pending") == 2
 

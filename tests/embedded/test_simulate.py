@@ -21,7 +21,7 @@ def seconds(runs):
 
 
 def test_ticks_run_after_the_start_and_up_to_the_end(app):
-    seen = []
+    seen, real_start = [], datetime.now(UTC)
 
     async def job(ctx):
         seen.append((ctx.scheduled_at, datetime.now(UTC)))
@@ -35,7 +35,7 @@ def test_ticks_run_after_the_start_and_up_to_the_end(app):
         assert clock.now == app.now() == datetime.now(UTC) == START + timedelta(seconds=7260)
         assert app.status().jobs[0].next_run_at == START + timedelta(seconds=7320)
     assert all(tick == now for tick, now in seen)
-    assert datetime.now(UTC) < START
+    assert real_start <= datetime.now(UTC) < real_start + timedelta(hours=1)
 
 
 def test_retries_keep_their_delays_and_ticks_meanwhile_are_skipped(app):
