@@ -1,7 +1,7 @@
 import argparse
 import sys
 
-from benchmarks import figures, footprint, scheduling, wide
+from benchmarks import figures, footprint, processes, scheduling, wide
 
 SUITES = {
     suite.__name__: suite
@@ -13,6 +13,8 @@ SUITES = {
         scheduling.tasks,
         scheduling.distance,
         scheduling.scale,
+        processes.together,
+        processes.isolated,
         footprint.startup,
         footprint.idle,
     )

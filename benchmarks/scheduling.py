@@ -15,20 +15,20 @@ _EMBEDDED = CRONKIT._replace(label="cronkit, embedded", variant="embedded")
 _SECONDS_WATCHED = 15
 
 
-def _sleep_until(moment):
+def sleep_until(moment):
     time.sleep(max(moment - time.time(), 0))
 
 
 @contextmanager
-def _on_the_eve(subject, *, jobs=0, tasks=0, delay=0):
+def on_the_eve(subject, *, jobs=0, tasks=0, delay=0):
     """A subject that is ready and at rest, just before its work falls due."""
-    lead = 4 + (jobs + tasks) / 5000
+    lead = 4 + (jobs + tasks) / 5000 + 3 * ("heavy" in subject.variant)
     while True:
         due = math.ceil(time.time() + lead)
         with Trial(subject, jobs=jobs, tasks=tasks, due=due, delay=delay) as trial:
             took = trial.launch()
             if time.time() < due - 2 - jobs / 10_000:
-                _sleep_until(due - 0.5)
+                sleep_until(due - 0.5)
                 yield trial, due
                 return
         lead = max(lead, took) * 1.5 + 2
@@ -36,9 +36,9 @@ def _on_the_eve(subject, *, jobs=0, tasks=0, delay=0):
 
 def _burst(subject, jobs, delay=0):
     """Milliseconds until the last start, script calls, Redis's CPU seconds, and megabytes afterwards."""
-    with _on_the_eve(subject, jobs=jobs, delay=delay) as (trial, due):
+    with on_the_eve(subject, jobs=jobs, delay=delay) as (trial, due):
         _, trips_before, cpu_before = trial.redis_work()
-        _sleep_until(due + 1 + jobs / 50_000)
+        sleep_until(due + 1 + jobs / 50_000)
         last = trial.wait_for_starts(jobs)[-1]
         time.sleep(0.5 + jobs / 20_000)  # Until the results are stored.
         _, trips, cpu = trial.redis_work()
@@ -84,7 +84,7 @@ def _steady(subject, jobs, replicas):
         for _ in range(replicas):
             trial.launch()
         first = math.ceil(time.time() + 2)
-        _sleep_until(first + _SECONDS_WATCHED)
+        sleep_until(first + _SECONDS_WATCHED)
         seen = [[t % 1 * 1000 for t in one if first <= t < first + _SECONDS_WATCHED] for one in trial.starts()]
     if sum(map(len, seen)) != jobs * _SECONDS_WATCHED:
         raise RuntimeError(f"{subject.label} started {sum(map(len, seen))} jobs, not {jobs * _SECONDS_WATCHED}")
@@ -108,7 +108,7 @@ def replicas(chosen):
 def tasks(chosen):
     count = 20_000
     for subject in chosen(CRONKIT, _DEF._replace(label="cronkit, def tasks"), HUEY, DOCKET):
-        with _on_the_eve(subject, tasks=count) as (trial, due):
-            _sleep_until(due + 2)
+        with on_the_eve(subject, tasks=count) as (trial, due):
+            sleep_until(due + 2)
             last = trial.wait_for_starts(count)[-1]
         yield Figure("20,000 stored tasks on one runner", subject.label, count / (last - due), "a second")

@@ -27,6 +27,7 @@ class Subject(NamedTuple):
 
 CRONKIT = Subject("cronkit", "on_cronkit")
 HUEY = Subject("huey", "on_huey")
+RQ = Subject("RQ", "on_rq")
 DOCKET = Subject("pydocket", "on_docket")
 APSCHEDULER = Subject("APScheduler in memory", "on_apscheduler")
 APSCHEDULER_ON_REDIS = Subject("APScheduler on Redis", "on_apscheduler", "redis")

@@ -278,7 +278,7 @@ class App:
     def run_due(self, *, concurrency: int = _CONCURRENCY, loop: AbstractEventLoop | None = None) -> Summary:
         """Run what is due and return when it has finished. Later retries stay stored. Callers may overlap.
 
-        Async jobs run on `loop`, which another thread must be running, or else on a new one.
+        Async jobs run on `loop`, which another thread must be running, or else on one that is kept for the next call.
         """
         from cronkit.runner.embedded import run_due
         from cronkit.storage.summary import Summary

@@ -1,4 +1,4 @@
-"""cronkit with no option set: every guarantee is on, and every start and result is logged."""
+"""cronkit with no option set but the one under test: every guarantee is on, and every start and result is logged."""
 
 import os
 import subprocess
@@ -44,13 +44,14 @@ def varied_schedule(number):
 
 def build():
     app = App(workload.URL)
-    body = workload.work if workload.VARIANT == "def" else workload.async_work
+    body = workload.work if "def" in workload.VARIANT else workload.async_work
+    options = {name: value for name, value in [("timeout", "1h"), ("isolate", True)] if name in workload.VARIANT}
     usual = " ".join(workload.clock_fields()) + " * * *", "UTC"
     for number, name in enumerate(workload.NAMES):
         schedule, zone = varied_schedule(number) if workload.VARIANT == "varied" else usual
-        app.add_job(name, schedule, body, tz=zone)
+        app.add_job(name, schedule, body, tz=zone, **options)
     if workload.TASKS:
-        app.task("work")(body)
+        app.task("work", **options, **({"concurrency": 1} if "serial" in workload.VARIANT else {}))(body)
     app.on("startup")(workload.ready)
     return app
 

@@ -14,6 +14,9 @@ VARIANT = _asked["variant"]
 SPARE_PORTS = _asked.get("ports")
 IS_FIRST = os.environ["REPLICA"] == "0"
 
+if "heavy" in VARIANT:
+    import heavy  # noqa: F401
+
 _starts = os.open(f"starts-{os.environ['REPLICA']}", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
 
 

@@ -1,15 +1,23 @@
 """`cronkit run`. This process holds the leases, so it never imports the user's app."""
 
+import re
 from typing import Annotated, Literal
 
 import typer
 
 from cronkit.cli.options import Namespace, Target, Url
 from cronkit.durations import format_ms, to_ms
+from cronkit.errors import UsageError
 from cronkit.launch.options import RunOptions
 
 commands = typer.Typer()
 _DEFAULT = RunOptions(target="")
+
+
+def _to_bytes(size: str) -> int:
+    if not (match := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([MG])i?B?", size.strip(), re.IGNORECASE)):
+        raise UsageError(f"--memory is {size!r:.80}: give a size with its unit, such as 512MB or 2GB")
+    return max(int(float(match[1]) * 2 ** (20 if match[2] in "Mm" else 30)), 1)
 
 
 @commands.command()
@@ -18,6 +26,12 @@ def run(
     url: Url = None,
     namespace: Namespace = None,
     processes: Annotated[int, typer.Option(min=1, metavar="N", help="Shared worker processes.")] = _DEFAULT.processes,
+    memory: Annotated[
+        str | None, typer.Option(metavar="SIZE", help="The budget for jobs' own processes, such as 512MB or 2GB.")
+    ] = None,
+    fork: Annotated[
+        bool, typer.Option(" /--no-fork", show_default=False, help="Import the app in each worker, instead of forking.")
+    ] = True,
     concurrency: Annotated[int, typer.Option(min=1, metavar="N", help="The most runs at once.")] = _DEFAULT.concurrency,
     grace: Annotated[
         str, typer.Option(metavar="DURATION", help="How long a shutdown waits before it aborts runs.")
@@ -41,6 +55,8 @@ def run(
         url=url,
         namespace=namespace,
         processes=processes,
+        memory=None if memory is None else _to_bytes(memory),
+        fork=fork,
         concurrency=concurrency,
         grace=to_ms(grace, "--grace"),
         once=once,

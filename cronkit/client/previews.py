@@ -37,8 +37,10 @@ def check_registry(registry: Registry) -> Checked:
             description=job.schedule.describe(),
             next_run_at=moment_or_none(job.schedule.next_ms(now)),
             place=job.place,
+            capture=job.capture,
         )
         for name, job in sorted(registry.jobs.items())
         if job.schedule
     ]
-    return Checked(jobs, [DeclaredHandler(name, one.place) for name, one in sorted(registry.handlers.items())])
+    handlers = [DeclaredHandler(name, one.place, one.capture) for name, one in sorted(registry.handlers.items())]
+    return Checked(jobs, handlers)

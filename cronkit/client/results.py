@@ -123,6 +123,10 @@ class JobStatus(Struct, frozen=True, kw_only=True):
     """A runner should have acted on it more than a minute ago."""
     failed: bool
     """Its last run ended in failure, with no retry to come."""
+    has_leftovers: bool
+    """Its last attempt has returned, but keeps the lock for work that it left running."""
+    capture: bool
+    """Its output is stored."""
 
 
 class RunnerStatus(Struct, frozen=True, kw_only=True):
@@ -198,11 +202,13 @@ class DeclaredJob(Struct, frozen=True, kw_only=True):
     """The next tick. None if the clock does not drive the schedule."""
     place: str
     """The file and line that declared it."""
+    capture: bool
 
 
 class DeclaredHandler(Struct, frozen=True):
     name: str
     place: str
+    capture: bool
 
 
 class Checked(Struct, frozen=True):

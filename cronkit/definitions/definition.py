@@ -23,6 +23,7 @@ class _SharedOptions(TypedDict, total=False):
     attempts: int | None
     timeout: Duration | None
     isolate: bool
+    capture: bool
     lease: Duration | None
 
 
@@ -51,6 +52,7 @@ class Definition(NamedTuple):
     backoff: Backoff | None
     timeout: int | None
     isolate: bool
+    capture: bool
     lease: int | None
     schedule: Schedule | None = None
     """None for a task handler."""
@@ -114,15 +116,16 @@ def define_handler(name: str, fn: Callable[..., Any], options: TaskOptions, plac
 
 def _shared(name: str, fn: Callable[..., Any], options: _SharedOptions, place: str) -> Definition:
     check_name(name)
-    isolate = options.get("isolate", False)
-    if not isinstance(isolate, bool):
-        raise UsageError(f"isolate is {isolate!r:.80}: give True or False")
+    isolate, capture = options.get("isolate", False), options.get("capture", True)
+    for option, value in (("isolate", isolate), ("capture", capture)):
+        if not isinstance(value, bool):
+            raise UsageError(f"{option} is {value!r:.80}: give True or False")
     lease = positive_ms(options.get("lease"), "lease")
     if lease is not None and not SECOND <= lease <= DAY:
         raise UsageError(f"lease is {format_ms(lease)}: give from 1s to 1d. It is renewed for as long as the job runs")
     backoff = read_backoff(options.get("backoff"), options.get("attempts"))
     timeout = positive_ms(options.get("timeout"), "timeout")
-    return Definition(name, fn, parameters_of(fn), place, backoff, timeout, isolate, lease)
+    return Definition(name, fn, parameters_of(fn), place, backoff, timeout, isolate, capture, lease)
 
 
 def check_name(name: object) -> None:

@@ -11,19 +11,22 @@ _lock = threading.RLock()
 
 
 class AbortSignal:
-    __slots__ = ("_listeners", "_reason")
+    __slots__ = ("_listeners", "_reason", "_was_seen")
 
     def __init__(self) -> None:
         self._reason: str | None = None
         self._listeners: tuple[Callable[[], object], ...] = ()
+        self._was_seen = False
 
     @property
     def aborted(self) -> bool:
-        return self._reason is not None
+        return self.reason is not None
 
     @property
     def reason(self) -> str | None:
-        return self._reason
+        if (reason := self._reason) is not None:
+            self._was_seen = True
+        return reason
 
     def abort(self, reason: object = None) -> None:
         """Set the signal. The first reason stands."""
@@ -32,11 +35,12 @@ class AbortSignal:
                 return
             self._reason = "aborted" if reason is None else str(reason)
             listeners, self._listeners = self._listeners, ()
+            self._was_seen = bool(listeners)
         for listener in listeners:
             listener()
 
     def raise_if_aborted(self) -> None:
-        if self._reason is not None:
+        if self.aborted:
             raise Aborted(self._reason)
 
     def wait(self, timeout: Duration | None = None) -> bool:
@@ -59,8 +63,13 @@ class AbortSignal:
                 self._listeners = tuple(other for other in self._listeners if other is not listener)
 
         with _lock:
-            if self._reason is None:
+            if not self.aborted:
                 self._listeners += (listener,)
                 return unsubscribe
         listener()
         return unsubscribe
+
+
+def was_seen(signal: AbortSignal) -> bool:
+    """Whether any code has learnt that the signal is set."""
+    return signal._was_seen

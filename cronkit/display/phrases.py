@@ -12,6 +12,7 @@ from cronkit.durations import span
 if TYPE_CHECKING:
     from cronkit.client.results import JobStatus, Progress, Running
 
+NO_CAPTURE = "its output is not stored (capture=False)"
 NO_HANDLER = "waiting: no live runner has this handler"
 
 _BAR_WIDTH = 20
@@ -41,6 +42,8 @@ def job_remarks(job: JobStatus, now: datetime) -> list[tuple[str, str]]:
         ends = job.running.lease_ends_at
         lease = f"the lease {'ends' if ends > now else 'ended'} {relative(ends, now)}"
         remarks.append((f"its runner fell silent during an attempt; {lease}", "lost"))
+    if job.has_leftovers:
+        remarks.append(("its last attempt left work running, which is stopped when the next is due", "warning"))
     if job.overdue and job.next_run_at and job.next_run_at < now:
         remarks.append((f"was due {relative(job.next_run_at, now)}", "failed"))
     if job.paused and job.state != "paused":
@@ -49,6 +52,8 @@ def job_remarks(job: JobStatus, now: datetime) -> list[tuple[str, str]]:
         remarks.append((f"{counted(job.triggers, 'triggered run')} waiting", "plain"))
     if job.dropped_at and not job.has_runner:
         remarks.append((f"dropped by a newer deploy {relative(job.dropped_at, now)}", "quiet"))
+    if not job.capture:
+        remarks.append((NO_CAPTURE, "quiet"))
     return remarks
 
 

@@ -1,30 +1,23 @@
 """The log of `cronkit run`, as text or as JSON lines, on standard error."""
 
 import logging
-import threading
-from collections import deque
-from contextlib import suppress
 from typing import Any
 
 from cronkit.launch.log_format import log_line, log_time
 from cronkit.runner.events import Report
+from cronkit.runner.processes.relay import STDERR, relay
 from cronkit.runner.reporting.log_lines import describe_report, level_of, timestamp
 from cronkit.text import printable
+from cronkit.uptime import uptime
 
-_MOST_WAITING_BYTES = 64 * 1024 * 1024
-_STDERR = 2
+_LONGEST_FLUSH = 300
 
 
 class Console(logging.Handler):
-    """Writes on a thread of its own, because a full pipe must not stop leases from being renewed."""
-
     def __init__(self, *, as_json: bool) -> None:
         super().__init__()
-        self._as_json = as_json
-        self._chunks: deque[bytes] = deque()
-        self._waiting_bytes = self._dropped = 0
-        self._changed = threading.Condition()
-        threading.Thread(target=self._write, name="cronkit-log", daemon=True).start()
+        self._as_json, self._relay = as_json, relay(STDERR)
+        self._relay.note_of_dropped = self._note_of_dropped
 
     def emit(self, record: logging.LogRecord) -> None:
         message = printable(self.format(record), lines=True)
@@ -42,32 +35,14 @@ class Console(logging.Handler):
         self._put(lines)
 
     def _put(self, lines: list[str]) -> None:
-        with self._changed:
-            if self._waiting_bytes > _MOST_WAITING_BYTES:
-                self._dropped += len(lines)
-                return
-            if self._dropped:
-                note = f"{self._dropped:,} lines were dropped, because nothing was reading this log."
-                lines, self._dropped = [log_line(log_time(), "WARNING", note, {}, self._as_json), *lines], 0
-            chunk = ("\n".join(lines) + "\n").encode()
-            self._chunks.append(chunk)
-            self._waiting_bytes += len(chunk)
-            self._changed.notify_all()
+        self._relay.put(("\n".join(lines) + "\n").encode())
 
-    def _write(self) -> None:
-        while True:
-            with self._changed:
-                self._changed.wait_for(lambda: self._chunks)
-                chunk = self._chunks.popleft()
-            with suppress(OSError), open(_STDERR, "wb", closefd=False) as stream:
-                stream.write(chunk)
-            with self._changed:
-                self._waiting_bytes -= len(chunk)
-                self._changed.notify_all()
+    def _note_of_dropped(self, lines: int) -> bytes:
+        note = f"{lines:,} lines were dropped, because nothing was reading this log."
+        return f"{log_line(log_time(), 'WARNING', note, {}, self._as_json)}\n".encode()
 
     def flush(self) -> None:
-        with self._changed:
-            self._changed.wait_for(lambda: not self._waiting_bytes, timeout=0.3)
+        self._relay.flush(uptime() + _LONGEST_FLUSH)
 
 
 def _fields(report: Report) -> dict[str, Any]:

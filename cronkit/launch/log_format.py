@@ -9,9 +9,6 @@ import msgspec
 from cronkit.definitions.context import moment
 from cronkit.text import printable
 
-LOG_FORMAT = "CRONKIT_WORKER_LOG_FORMAT"
-"""The variable that tells a worker of `--log-format`."""
-
 _JOB_LOGGER = "cronkit.job"
 
 

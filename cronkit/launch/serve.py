@@ -4,6 +4,7 @@ import _thread
 import gc
 import logging
 import os
+import resource
 import signal
 import time
 from collections.abc import Iterable
@@ -16,19 +17,20 @@ from cronkit.durations import SECOND
 from cronkit.errors import StoreVersionError, UsageError
 from cronkit.launch.banner import announce
 from cronkit.launch.console import Console
-from cronkit.launch.log_format import LOG_FORMAT
-from cronkit.launch.options import FIRST_WORKER, FORCED_NAMESPACE, FORCED_URL, LAUNCH_TOKEN, RunOptions
+from cronkit.launch.options import RunOptions
+from cronkit.launch.pinning import read_sources
 from cronkit.runner.coordinator import Coordinator
 from cronkit.runner.inbox import Inbox
 from cronkit.runner.lifecycle import TIME_AFTER_GRACE, Lifecycle
-from cronkit.runner.processes.handle import ProcessWorker, WorkerExited, WorkerSent
+from cronkit.runner.processes.handle import WorkerExited, WorkerSent
 from cronkit.runner.processes.pool import WorkerPool
+from cronkit.runner.processes.spawner import Spawner
 from cronkit.runner.reporting.event_counter import EventCounter
 from cronkit.storage.summary import Summary
 from cronkit.stores import open_store, resolve_namespace, resolve_url
 from cronkit.text import exact
 from cronkit.uptime import NEVER, uptime
-from cronkit.worker.protocol import LoadFailed, Manifest
+from cronkit.worker.protocol import LoadFailed, LoadTarget, Manifest
 
 if TYPE_CHECKING:
     from cronkit.runner.reporting.metrics import Metrics
@@ -62,13 +64,14 @@ class _Server:
         """Messages that came before there was a coordinator."""
         self._lifecycle: Lifecycle | None = None
         self._signals = 0
-        self._env = {FIRST_WORKER: "1", LAUNCH_TOKEN: os.urandom(16).hex(), LOG_FORMAT: options.log_format}
+        url = None if options.url is None else resolve_url(options.url)
+        namespace = None if options.namespace is None else resolve_namespace(options.namespace)
+        logs_json, token = options.log_format == "json", os.urandom(16).hex()
+        self._load = LoadTarget(options.target, url, namespace, token, logs_json, read_sources(options.target))
         # The plain variables as well, so that an app which uses the store on import follows the flags.
-        if options.url is not None:
-            self._env |= dict.fromkeys([FORCED_URL, "CRONKIT_URL"], resolve_url(options.url))
-        if options.namespace is not None:
-            self._env |= dict.fromkeys([FORCED_NAMESPACE, "CRONKIT_NAMESPACE"], resolve_namespace(options.namespace))
-        self._pool = WorkerPool(lambda: ProcessWorker([options.target], self._env, self._inbox), options.processes)
+        env = {name: value for name, value in [("CRONKIT_URL", url), ("CRONKIT_NAMESPACE", namespace)] if value}
+        spawner = Spawner(self._inbox, lambda: self._load, lambda: env, fork=options.fork)
+        self._pool = WorkerPool(spawner, options.processes, options.memory)
 
     def run(self) -> int:
         for number in (signal.SIGTERM, signal.SIGINT):
@@ -77,13 +80,11 @@ class _Server:
             manifest = self._load_app()
             return 0 if manifest is None else self._serve(manifest)
         finally:
-            for worker in self._pool.workers:
-                worker.kill()
+            self._pool.close()
 
     def _load_app(self) -> Manifest | None:
         self._pool.add()
-        del self._env[FIRST_WORKER]
-        if likely_url := self._env.get(FORCED_URL, os.environ.get("CRONKIT_URL")):
+        if likely_url := self._load.url or os.environ.get("CRONKIT_URL"):
             with suppress(UsageError):  # The app may name another store.
                 open_store(likely_url, "default")  # Its driver is slow to import, and the worker is busy importing too.
         while not self._signals:
@@ -94,7 +95,7 @@ class _Server:
                 if isinstance(message, LoadFailed):
                     raise UsageError(message.reason)
                 if isinstance(message, Manifest):
-                    self._env |= {FORCED_URL: message.url, FORCED_NAMESPACE: message.namespace}
+                    self._load.url, self._load.namespace, self._load.first = message.url, message.namespace, message
                     return message
             for exited in (one for one in received if isinstance(one, WorkerExited)):
                 raise UsageError(f"{self._options.target} could not be imported: its process {exited.how}")
@@ -126,6 +127,7 @@ class _Server:
         self._lifecycle = lifecycle = Lifecycle(coordinator, options.grace)
         if self._signals:
             return 0
+        _allow_more_descriptors()
         gc.freeze()
         gc.set_threshold(100_000)  # A burst makes many objects and no cycles.
         if options.once:
@@ -148,6 +150,13 @@ class _Server:
         log.error("Exiting without waiting any longer.")
         self._console.flush()
         os._exit(0)
+
+
+def _allow_more_descriptors() -> None:
+    """Each worker takes four here, and the usual limit is 1,024."""
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
 
 
 def _metrics() -> "Metrics":

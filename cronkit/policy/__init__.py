@@ -12,6 +12,7 @@ _RULES: dict[type[RecordEvent], Callable[[Decision, Any], None]] = {
     events.Wake: attempts.wake,
     events.Renew: attempts.renew,
     events.Finish: attempts.finish,
+    events.Release: attempts.release,
     events.HandBack: attempts.hand_back,
     events.Declare: steering.declare,
     events.Drop: steering.drop,

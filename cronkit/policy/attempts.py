@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from cronkit.policy import ticks
 from cronkit.policy.decision import Decision
-from cronkit.policy.events import Finish, HandBack, Renew, Wake
+from cronkit.policy.events import Finish, HandBack, Release, Renew, Wake
 from cronkit.policy.leases import lease_length
 from cronkit.policy.records import FENCES_PER_MS, Entry, Record, RunState
 from cronkit.policy.timing import CLOCK_SLACK, retry_time, start_time
@@ -19,7 +19,7 @@ def wake(decision: Decision, event: Wake) -> None:
             return
         _conclude(decision, run, Finish(record.fence, "lost", run.started, now, event.backoff, LEASE_ENDED))
         record.reaped = run
-    if now < record.held_until or (record.task and record.task.end):
+    if now < record.held_until or now < record.kept_until or (record.task and record.task.end):
         return
     if run := record.run:
         retry_at = retry_time(record)
@@ -33,7 +33,7 @@ def wake(decision: Decision, event: Wake) -> None:
         record.run = _next_run(decision)
     if run := record.run:
         run.holder, run.started, run.lease = event.runner, now, lease_length(record.plan, event.lease)
-        run.until = now + run.lease
+        run.until, record.kept_until = now + run.lease, 0
         run.fence = record.fence = max(record.fence + 1, now * FENCES_PER_MS)
         decision.started = True
     elif record.next_tick is None and not record.due_ticks:
@@ -60,11 +60,31 @@ def held_run(record: Record, fence: int) -> RunState | None:
     return record.run if record.fence == fence and record.holder else None
 
 
+def lease_end(record: Record, fence: int) -> int | None:
+    """Until when the attempt with this fence has the lock, for itself or for what it left running."""
+    if run := held_run(record, fence):
+        return run.until
+    return record.kept_until if record.fence == fence and record.kept_until else None
+
+
+def must_run_alone(record: Record) -> bool:
+    """A run that was lost with a shared worker gets one to itself, so that only the culprit is lost again."""
+    run, last = record.run, record.last
+    return run is not None and run.attempt - 1 > run.retries_used and last is not None and last.status == "lost"
+
+
 def renew(decision: Decision, event: Renew) -> None:
     if run := held_run(decision.record, event.fence):
         run.until = max(run.until, decision.now + run.lease)
         run.progress = event.progress
         ticks.apply_overlap(decision, decision.now)
+    elif until := lease_end(decision.record, event.fence):
+        decision.record.kept_until = max(until, decision.now + event.lease)
+
+
+def release(decision: Decision, event: Release) -> None:
+    if decision.record.fence == event.fence:
+        decision.record.kept_until = 0
 
 
 def hand_back(decision: Decision, event: HandBack) -> None:
@@ -82,6 +102,8 @@ def finish(decision: Decision, event: Finish) -> None:
     record = decision.record
     if run := held_run(record, event.fence):
         _conclude(decision, run, event)
+        if event.keeps_lock:
+            record.kept_until = run.until
     elif record.reaped and record.reaped.fence == event.fence and event.status != "lost":
         _accept_late_result(decision, record.reaped, event)
 
@@ -98,14 +120,18 @@ def _conclude(decision: Decision, run: RunState, event: Finish) -> None:
     if entry.retry_at is None:
         _end_run(decision)
     else:
-        retries_used = run.retries_used + (event.status != "interrupted")
+        retries_used = run.retries_used + (not _is_free(event))
         record.run = RunState(run.tick, entry.retry_at, run.manual, run.attempt + 1, retries_used)
+
+
+def _is_free(event: Finish) -> bool:
+    return event.status == "interrupted" or event.is_blameless
 
 
 def _retry_delay(run: RunState, event: Finish) -> int | None:
     if event.backoff is None or event.status in ("ok", "aborted") or run.abort or run.superseded:
         return None
-    if event.status == "interrupted":
+    if _is_free(event):
         return 0
     if run.retries_used >= len(event.backoff):
         return None

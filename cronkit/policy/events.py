@@ -23,10 +23,12 @@ class Renew(RecordEvent, frozen=True):
 
     fence: int
     progress: tuple[float, float | None] | None = None
+    lease: int = 0
+    """Used once the attempt's result is stored, when the record no longer has it."""
 
 
 class Finish(RecordEvent, frozen=True):
-    """An attempt's code has stopped."""
+    """An attempt has a result."""
 
     fence: int
     status: Outcome
@@ -38,6 +40,16 @@ class Finish(RecordEvent, frozen=True):
     result: bytes | None = None
     delay: int | None = None
     """Stands in for the backoff's next delay, where that depends on the error or on chance."""
+    is_blameless: bool = False
+    """It was lost with a worker that it shared, so it uses up no retry."""
+    keeps_lock: bool = False
+    """Something that it started is still running. `Release` follows."""
+
+
+class Release(RecordEvent, frozen=True):
+    """What a finished attempt left running has ended."""
+
+    fence: int
 
 
 class HandBack(RecordEvent, frozen=True):

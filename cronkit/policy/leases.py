@@ -9,6 +9,8 @@ from cronkit.policy.timing import schedule_of
 SHORTEST_DEFAULT_LEASE = 10 * SECOND
 LONGEST_DEFAULT_LEASE = 5 * MINUTE
 ONE_OFF_LEASE = 30 * SECOND
+TIME_TO_STOP = 5 * SECOND
+"""From the request to stop until the kill."""
 _RENEWALS_PER_LEASE = 5
 THROTTLED_FOR = MINUTE
 """For this long after it failed to keep a lease, a runner claims only what it `can_renew`.

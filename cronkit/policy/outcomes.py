@@ -13,15 +13,12 @@ class StopRequest(NamedTuple):
     since: float
 
 
-def outcome(
-    status: Outcome, error: str | None, ended: float, request: StopRequest | None, signal_reason: str | None
-) -> tuple[Outcome, str | None]:
-    """The status and the error to store. Code that returns after its signal was set has not finished its work.
+def stopped_as(request: StopRequest, ended: float, ran_to_end: bool) -> tuple[Outcome, str] | None:
+    """The status and the error to store, unless the attempt's own result stands.
 
-    `signal_reason` is from the attempt's signal as it ended, which the app's own code may have set.
+    Code that returns after its signal was set has not finished its work. `ran_to_end` says that the function returned
+    without seeing the signal. If only its runner was in trouble, running it again would repeat finished work.
     """
-    if request and ended >= request.since:
-        return request.status, request.reason
-    if signal_reason is not None:
-        return "aborted", signal_reason
-    return status, error
+    if ended < request.since or (ran_to_end and request.status in ("lost", "interrupted")):
+        return None
+    return request.status, request.reason

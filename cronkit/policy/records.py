@@ -27,6 +27,8 @@ class Plan(Struct, frozen=True, array_like=True, gc=False):
     catch_up: Literal["latest", "all"] = "latest"
     expires: int | None = None
     jitter: int = 0
+    capture: bool = True
+    """Whether the job's output is stored. It is here only to be shown."""
 
 
 class Entry(Struct, frozen=True, array_like=True, gc=False):
@@ -121,6 +123,8 @@ class Record(Struct, array_like=True, gc=False):
     app: str = ""
     dropped: int | None = None
     """When a newer deploy of its app stopped declaring it."""
+    kept_until: int = 0
+    """The end of the lease by which the last attempt, whose result is stored, keeps the lock for its leftovers."""
 
     @property
     def holder(self) -> str | None:

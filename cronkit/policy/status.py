@@ -18,7 +18,7 @@ def next_run_time(record: Record, now: int) -> int | None:
         return retry_time(record)
     if record.triggers and not record.run:
         return now
-    return None if record.paused else wake_at(replace(record, run=None, triggers=()))
+    return None if record.paused else wake_at(replace(record, run=None, triggers=(), kept_until=0))
 
 
 def state_of(record: Record, has_runner: bool) -> JobState:

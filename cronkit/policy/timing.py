@@ -75,4 +75,4 @@ def wake_at(record: Record) -> int | None:
         other = record.queued
     if soonest is None or (other is not None and other < soonest):
         soonest = other
-    return None if soonest is None else max(soonest, record.held_until)
+    return None if soonest is None else max(soonest, record.held_until, record.kept_until)

@@ -5,25 +5,23 @@ part learns in the middle of a step comes through the findings. The loop acts on
 """
 
 import logging
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from enum import Enum, auto
 
 from cronkit.durations import SECOND
 from cronkit.errors import CronkitError
-from cronkit.policy.attempts import held_run
+from cronkit.policy.attempts import held_run, lease_end
 from cronkit.policy.events import HandBack
 from cronkit.policy.records import Record
 from cronkit.runner.events import Observer, ReportQueue
 from cronkit.runner.findings import DataLoss, Findings
 from cronkit.runner.inbox import Inbox
 from cronkit.runner.processes.attempt import ActiveAttempt
-from cronkit.runner.processes.handle import Worker, WorkerExited, WorkerSent
-from cronkit.runner.processes.pool import WorkerPool
+from cronkit.runner.processes.handle import Worker, WorkerExited, WorkerPrinted, WorkerSent
+from cronkit.runner.processes.pool import Demand, WorkerPool
 from cronkit.runner.processes.supervisor import Supervisor
 from cronkit.runner.reporting.health import HealthFile
 from cronkit.runner.reporting.hook_dispatch import HookDispatch
-from cronkit.runner.reporting.output_writer import OutputWriter
 from cronkit.runner.scheduling.burst import Burst
 from cronkit.runner.scheduling.due_jobs import DueJobs
 from cronkit.runner.scheduling.due_tasks import DueTasks
@@ -34,6 +32,7 @@ from cronkit.runner.state.connection import FatalErrors, ListenerFailed, Notices
 from cronkit.runner.state.data_loss import Restorer
 from cronkit.runner.state.heartbeat import HEARTBEAT_INTERVAL, Heartbeat, new_runner
 from cronkit.runner.state.job_sync import JobSync
+from cronkit.runner.state.output_writer import OutputWriter
 from cronkit.runner.state.peers import Peers
 from cronkit.runner.state.record_cache import RecordCache
 from cronkit.runner.state.result_writer import ResultWriter
@@ -42,7 +41,12 @@ from cronkit.storage.layout import JOB
 from cronkit.storage.notices import Notice
 from cronkit.stores import Store
 from cronkit.uptime import NEVER, uptime
+from cronkit.worker import family
 from cronkit.worker.protocol import (
+    CanFork,
+    CannotFork,
+    Cleared,
+    Detached,
     Done,
     FailureHooksCalled,
     FromWorker,
@@ -53,6 +57,8 @@ from cronkit.worker.protocol import (
     Ready,
     SignalAborted,
     Spec,
+    Stopping,
+    Undeclared,
     Warn,
 )
 
@@ -95,6 +101,8 @@ class Coordinator:
         """The last turn found the store up and nothing to do in it."""
         self.pool, self.inbox, self.clock = pool, inbox, clock or StoreClock()
         self._concurrency, self._heartbeat_at = concurrency, 0.0
+        self._lacks_code = False
+        self._load_failure: str | None = None
         self._findings = findings = Findings()
         me = new_runner(manifest.app, draining=once)
 
@@ -106,7 +114,7 @@ class Coordinator:
         self.output = OutputWriter(self.connection)
         self.cache = RecordCache(self.connection, me.id, self.reports, findings)
         self.results = ResultWriter(self.cache, findings)
-        self.supervisor = Supervisor(pool, self.clock, self.results)
+        self.supervisor = Supervisor(pool, self.clock, self.results, self.output)
         self._peers = Peers(store, me)
         self._leases = Leases(self.cache, self.supervisor, self.clock, self.reports)
         self.throttle = throttle = Throttle(self.connection, self.supervisor, self.heartbeat)
@@ -128,7 +136,8 @@ class Coordinator:
         elif mode is Mode.RUN_DUE:
             self.cutoff = self.clock.now()
         elif mode is Mode.DRAIN:
-            self.pool.expect(Counter())
+            self.pool.expect((), ())
+            self.pool.wants_spare = False
             if self.supervisor.attempts:
                 self.heartbeat.mark_draining()
 
@@ -144,7 +153,7 @@ class Coordinator:
     def work(self) -> float:
         """Do the most urgent work, and return the uptime at which there will be more."""
         self.supervisor.enforce_deadlines()
-        local, now, blocked = uptime(), self.clock.now(), Counter[str]()
+        local, now, blocked = uptime(), self.clock.now(), Demand()
         if is_heartbeat := local >= self._heartbeat_at:
             self._on_heartbeat(local)
         busy = self._use_store(local, now, blocked)
@@ -154,7 +163,7 @@ class Coordinator:
         if busy and not (blocked or is_heartbeat or local >= self.pool.wake_at):
             return 0
         if self.mode is Mode.SERVE:
-            self.pool.expect(self.jobs.expected(now + _WORKERS_AHEAD) | self.tasks.expected())
+            self.pool.expect(self.jobs.expected(now + _WORKERS_AHEAD), self.tasks.expected())
         self.pool.resize(blocked)
         return 0 if busy else self._next_work(local, now, in_burst)
 
@@ -163,10 +172,12 @@ class Coordinator:
         self.heartbeat.request()
         self.tasks.mark_stale()
         self.cache.mark_uncertain_stale()
-        if self.health:
+        if self.health and (self.pool.cannot_boot or self._lacks_code):
+            self.health.remove()
+        elif self.health:
             self.health.touch()
 
-    def _use_store(self, local: float, now: int, blocked: Counter[str]) -> bool:
+    def _use_store(self, local: float, now: int, blocked: Demand) -> bool:
         """Returns whether there was anything to do."""
         if not self.connection.up:
             self.connection.probe(self.heartbeat.test_write)
@@ -211,11 +222,11 @@ class Coordinator:
             return False
         return True
 
-    def _ordinary_steps(self, local: float, now: int, blocked: Counter[str]) -> Iterator[None]:
+    def _ordinary_steps(self, local: float, now: int, blocked: Demand) -> Iterator[None]:
         """Claims, then results, then whatever can wait. It yields after each step that had something to do."""
         supervisor, due_by = self.supervisor, self._due_by(now) if local >= self.connection.quiet_until else None
         # Jobs do not count tasks against the limit, so that a backlog never delays them.
-        room = self._concurrency - len(supervisor.attempts) + supervisor.tasks_running.total()
+        room = self._concurrency - supervisor.running + supervisor.tasks_running.total()
         if claimed := due_by is not None and self.jobs.claim(now, due_by, room, blocked):
             self._burst.note_claim(local)
             yield
@@ -226,7 +237,7 @@ class Coordinator:
             return
         if self.tasks.is_stale:
             self.tasks.refresh()
-        room = self._concurrency - len(supervisor.attempts)
+        room = self._concurrency - supervisor.running
         if due_by is not None and self.tasks.claim(due_by, room, supervisor.tasks_running, blocked):
             claimed = True
             yield
@@ -316,7 +327,12 @@ class Coordinator:
                 self.tasks.attempt_saved(stored.record)
 
     def _check_lock(self, attempt: ActiveAttempt, record: Record | None) -> None:
-        if record is None and attempt.key in self.cache.damaged:
+        has_ended = record is None or (record.task is not None and record.task.end is not None)
+        if attempt.has_result and (has_ended or attempt.deadline == NEVER):
+            self._leases.watch_leftovers(attempt, None)
+        elif attempt.has_result and record and not record.holder and lease_end(record, attempt.start.fence):
+            self._leases.watch_leftovers(attempt, record)
+        elif record is None and attempt.key in self.cache.damaged:
             # Nobody can take its lock, so there is no need to kill its worker.
             self.supervisor.stop(attempt, "lost", "its stored record is damaged")
         elif not record or not (run := held_run(record, attempt.start.fence)) or run.holder != self.heartbeat.me.id:
@@ -362,6 +378,8 @@ class Coordinator:
         match message:
             case WorkerSent():
                 self._on_worker_sent(message.worker, message.messages)
+            case WorkerPrinted():
+                self.supervisor.pipes_printed(message.worker)
             case WorkerExited():
                 self.supervisor.worker_exited(message.worker, message.how)
                 self.hooks.worker_exited(message.worker)
@@ -379,31 +397,61 @@ class Coordinator:
                 self._cleanup.keep([message.name])
                 self._declare([message])
                 if message.isolate:
-                    self.pool.dismiss_idle()  # They were started without this code.
+                    self.pool.forget_code()
 
     def _on_worker_sent(self, worker: Worker, messages: list[FromWorker]) -> None:
-        attempts = self.supervisor.attempts
+        supervisor, attempts = self.supervisor, self.supervisor.attempts
         for message in messages:
             match message:
                 case Done():
-                    if message.output:
-                        self.output.add(attempts[message.key].start, message.output, final=True)
-                    self.supervisor.done(attempts[message.key], message)
-                case ProgressUpdate() if (attempt := attempts.get(message.key)) and attempt.worker is worker:
-                    self._leases.progressed(attempt, message.done, message.total)
-                case Output() if (attempt := attempts.get(message.key)) and attempt.worker is worker:
-                    self.output.add(attempt.start, message.text, final=False)
+                    supervisor.done(attempts[message.key], message)
+                case Cleared():
+                    supervisor.cleared(attempts[message.key], needs_exit=message.needs_exit)
+                case ProgressUpdate() | Output() | Stopping() | Detached():
+                    if (attempt := attempts.get(message.key)) and attempt.worker is worker:
+                        self._on_news(attempt, message)
                 case Ready():
                     self.pool.booted(worker)
+                case CanFork():
+                    self.pool.became_template(worker)
+                case CannotFork():
+                    self.pool.spawner.stop_forking(message.reason)
                 case FailureHooksCalled():
                     self.hooks.confirm_failure(worker)
                 case SignalAborted():
                     self._on_signal_aborted(message.names, message.reason)
                 case Warn():
                     log.warning("%s", message.text)
-                case LoadFailed():
+                case LoadFailed() if message.reason != self._load_failure:
+                    self._load_failure = message.reason
                     log.error("%s", message.reason)
-        self.supervisor.update_guard(worker)
+                case Undeclared():
+                    self._on_undeclared(message.names)
+        if worker.ready:
+            supervisor.update_guard(worker)
+
+    def _on_news(self, attempt: ActiveAttempt, message: ProgressUpdate | Output | Stopping | Detached) -> None:
+        match message:
+            case ProgressUpdate():
+                self._leases.progressed(attempt, message.done, message.total)
+            case Output():
+                self.supervisor.printed(attempt, message.text)
+            case Stopping():
+                self.supervisor.stopping(attempt, message.stack)
+            case Detached():
+                attempt.detached = (*filter(family.is_alive, attempt.detached), *family.of_pids(message.pids))
+
+    def _on_undeclared(self, names: list[str]) -> None:
+        for name in names:
+            if JOB + name in self.jobs.plans:
+                self.jobs.remove(JOB + name)
+            elif name in self.tasks.handlers:
+                self.tasks.remove(name)
+            else:
+                continue
+            self._lacks_code = True
+            log.error("A new import of the app no longer declares %r, so this runner leaves it. Restart it.", name)
+        self._declare([])
 
     def _on_notice(self, notice: Notice) -> None:
         self._mark_stale([key for key in notice.keys if key in self.jobs.plans or key in self.cache.records])
@@ -429,4 +477,5 @@ class Coordinator:
             else:
                 self.tasks.add(spec)
         self.cache.mark_stale(JOB + spec.name for spec in specs if spec.plan)
+        self.pool.wants_spare = not self.pool.host and self.mode is not Mode.DRAIN and bool(self.jobs.plans)
         self.heartbeat.declare([key.removeprefix(JOB) for key in self.jobs.plans], self.tasks.handlers)

@@ -1,7 +1,6 @@
 """A runner whose coordinator and worker are threads of the host. Only isolated attempts get processes."""
 
 import asyncio
-import atexit
 import logging
 import os
 import pickle
@@ -15,23 +14,26 @@ from typing import NamedTuple
 from cronkit.definitions.definition import Definition
 from cronkit.definitions.registry import Registry
 from cronkit.errors import UsageError
+from cronkit.runner import at_exit
 from cronkit.runner.coordinator import Coordinator
 from cronkit.runner.events import Observer
 from cronkit.runner.inbox import Inbox
 from cronkit.runner.lifecycle import TIME_AFTER_GRACE, Lifecycle
-from cronkit.runner.processes.handle import ProcessWorker, Worker
+from cronkit.runner.processes.attempt import ActiveAttempt
 from cronkit.runner.processes.host_worker import HostWorker
 from cronkit.runner.processes.pool import WorkerPool
+from cronkit.runner.processes.spawner import Spawner
 from cronkit.runner.reporting.event_counter import EventCounter
 from cronkit.runner.reporting.log_lines import log_reports
 from cronkit.runner.store_clock import StoreClock
 from cronkit.storage.summary import Summary
 from cronkit.stores import Store
+from cronkit.stores.urls import scheme_of
 from cronkit.uptime import NEVER, uptime
-from cronkit.worker import tracking
+from cronkit.worker.current import current
 from cronkit.worker.execution import AddTask
 from cronkit.worker.protocol import LoadCode, Manifest, Spec, spec_of
-from cronkit.worker.threads import JOB_THREAD
+from cronkit.worker.threads import JobThread
 
 log = logging.getLogger("cronkit")
 
@@ -59,6 +61,7 @@ class EmbeddedRunner:
         loop: asyncio.AbstractEventLoop | None = None,
         clock: StoreClock | None = None,
     ) -> None:
+        _refuse_without_threads()
         self._pid, self._app = os.getpid(), app
         self._isolates = clock is None or clock.is_real  # Another process would not see a simulated clock.
         registry = app.registry
@@ -69,11 +72,12 @@ class EmbeddedRunner:
         specs = [self._spec_of(definition) for definition in registry.definitions()]
         manifest = Manifest(self._app_name(), app.url, app.namespace, specs, registry.hooks.keys())
         self._inbox = Inbox()
-        self.host = HostWorker(registry, app.namespace, app.add_task, loop, self._inbox)
+        self.host = HostWorker(registry, app.namespace, app.add_task, loop, self._inbox, self._attempts_here)
+        spawner = Spawner(self._inbox, self._isolated_code, lambda: {"PYTHONPATH": os.pathsep.join(map(str, sys.path))})
         self._coordinator = Coordinator(
             app.store,
             manifest,
-            WorkerPool(self._spawn_isolated, host=self.host),
+            WorkerPool(spawner, host=self.host),
             self._inbox,
             [log_reports, *observers],
             concurrency=app.concurrency,
@@ -84,7 +88,7 @@ class EmbeddedRunner:
         self._ended = threading.Event()  # Not Thread.join, which takes the thread for dead after a Ctrl-C.
 
     def start(self) -> None:
-        atexit.register(self._stop_at_exit)
+        at_exit.add(self._stop_at_exit)
         threading.Thread(target=self._run, name="cronkit", daemon=True).start()
 
     def _run(self) -> None:
@@ -94,7 +98,7 @@ class EmbeddedRunner:
         except Exception:
             log.exception("The runner has stopped on an unexpected error.")
         finally:
-            atexit.unregister(self._stop_at_exit)
+            at_exit.remove(self._stop_at_exit)
             self._ended.set()
 
     @property
@@ -119,10 +123,10 @@ class EmbeddedRunner:
 
     def _waiting_would_deadlock(self) -> bool:
         """Whether the caller is itself part of what has to finish, or holds up all that is left."""
-        execution = tracking.current.get()
-        if (execution and not execution.is_over) or threading.current_thread().name == JOB_THREAD:
+        execution = current.get()
+        if (execution and not execution.is_over) or threading.current_thread().name == JobThread.NAME:
             return True
-        if self.host.executor.loop is running_loop() and self._only_async_code_is_left():
+        if (loop := running_loop()) and loop is self.host.executor.loop_in_use and self._only_async_code_is_left():
             log.warning(
                 "app.stop() cannot wait for async jobs or hooks, because it blocks their event loop. "
                 "Use `await app.aio.stop()` or `async with app.running()`."
@@ -131,10 +135,13 @@ class EmbeddedRunner:
         return False
 
     def _only_async_code_is_left(self) -> bool:
-        if attempts := list(self._coordinator.supervisor.attempts_on(self.host)):
+        if attempts := self._attempts_here():
             return all(attempt.spec.is_async for attempt in attempts)
         hooks = self._app.registry.hooks.get("shutdown", ())
         return self.host.retiring and any(iscoroutinefunction(unwrap(hook)) for hook in hooks)
+
+    def _attempts_here(self) -> list[ActiveAttempt]:
+        return list(self._coordinator.supervisor.attempts_on(self.host))
 
     def check(self, definition: Definition) -> None:
         if definition.isolate and self._isolates:
@@ -167,12 +174,12 @@ class EmbeddedRunner:
             ) from None
         return code
 
-    def _spawn_isolated(self) -> Worker:
-        code = self._pickle([definition for definition in self._app.registry.definitions() if definition.isolate])
-        worker = ProcessWorker([], {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}, self._inbox)
+    def _isolated_code(self) -> LoadCode:
+        app = self._app
+        code = self._pickle([definition for definition in app.registry.definitions() if definition.isolate])
         script = _main_script() if b"__main__" in code else None
-        worker.send([LoadCode(self._app.url, self._app.namespace, script, sys.modules["__main__"].__package__, code)])
-        return worker
+        url = app.store.name if scheme_of(app.url) == "sqlite" else app.url  # The host may have changed folder.
+        return LoadCode(url, app.namespace, script, sys.modules["__main__"].__package__, code)
 
 
 def run_due(app: HostedApp, loop: asyncio.AbstractEventLoop | None) -> Summary:
@@ -180,6 +187,12 @@ def run_due(app: HostedApp, loop: asyncio.AbstractEventLoop | None) -> Summary:
         raise UsageError("app.run_due() would block the loop that its jobs need: use `await app.aio.run_due()`")
     counter = EventCounter()
     return EmbeddedRunner(app, once=True, observers=[counter], loop=loop).lifecycle.run_once(counter)
+
+
+def _refuse_without_threads() -> None:
+    if not hasattr(uwsgi := sys.modules.get("uwsgi"), "opt") or getattr(uwsgi, "has_threads", False):
+        return
+    raise UsageError("This uWSGI lets no thread run between requests, so no job would: give it --enable-threads")
 
 
 def _main_script() -> str | None:

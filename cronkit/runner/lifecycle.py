@@ -6,8 +6,8 @@ from contextlib import suppress
 
 from cronkit.durations import SECOND, format_ms
 from cronkit.errors import CronkitError, StoreUnavailable, UsageError
+from cronkit.policy.leases import TIME_TO_STOP
 from cronkit.runner.coordinator import Coordinator, Mode
-from cronkit.runner.processes.supervisor import TIME_TO_STOP
 from cronkit.runner.reporting.event_counter import EventCounter
 from cronkit.storage.summary import Summary, save_summary
 from cronkit.uptime import NEVER, uptime
@@ -81,12 +81,20 @@ class Lifecycle:
             if coordinator.pool.cannot_boot and not coordinator.supervisor.attempts:
                 self.request_stop(grace=0)
                 raise UsageError("Workers keep failing to load the app, as the log shows. What is due stays stored.")
+            self._limit_leftovers()
             error = None if coordinator.supervisor.attempts else coordinator.connection.error
             give_up_at = min(give_up_at, uptime() + _LONGEST_OUTAGE) if error else NEVER
             if error and uptime() >= give_up_at:
                 self.request_stop(grace=0)
                 raise error
             coordinator.wait(min(wake_at, give_up_at))
+
+    def _limit_leftovers(self) -> None:
+        """Their next attempt may be a day away, and is not this call's to wait for."""
+        supervisor = self.coordinator.supervisor
+        for attempt in supervisor.attempts.values() if len(supervisor.attempts) > supervisor.running else ():
+            if attempt.has_result and attempt.done and uptime() >= attempt.done.ended + self._grace:
+                supervisor.stop(attempt, "aborted", "all that was due has run")
 
     def close(self) -> None:
         """Start nothing new, let attempts finish or stop them, store their results and dismiss the workers."""
@@ -104,8 +112,7 @@ class Lifecycle:
             coordinator.connection.close()
             if coordinator.health:
                 coordinator.health.remove()
-            for worker in coordinator.pool.workers:
-                worker.kill()
+            coordinator.pool.close()
 
     def _drain(self) -> None:
         coordinator, supervisor = self.coordinator, self.coordinator.supervisor
@@ -116,8 +123,6 @@ class Lifecycle:
             in_grace = uptime() < self.abort_at
             for attempt in () if in_grace else supervisor.attempts.values():
                 supervisor.stop(attempt, "interrupted", "the runner was shut down", self.abort_at)
-            if coordinator.hooks.has_failure_hook and uptime() >= self.abort_at + SECOND:
-                coordinator.pool.keep_one_free()  # After the kill, there would be no time to import a large app.
             coordinator.turn(self.abort_at if in_grace else NEVER)
 
     def _deadline(self) -> float:

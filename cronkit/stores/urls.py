@@ -36,6 +36,14 @@ def resolve_url(explicit: str | None) -> str:
     return url.strip()
 
 
+def absolute_url(url: str, folder: str) -> str:
+    """With a SQLite file's path counted from `folder`, so that a change of folder does not change the store."""
+    prefix, path = url[: len("sqlite:///")], url[len("sqlite:///") :]
+    if prefix.lower() != "sqlite:///" or path[:1] in "/~" or path == ":memory:":
+        return url
+    return f"{prefix}{quote(os.fsencode(folder))}/{path}"
+
+
 def _default_url() -> str:
     for variable, platform in _PLATFORMS.items():
         if os.environ.get(variable):

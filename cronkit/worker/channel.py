@@ -1,7 +1,6 @@
 """Batches of messages over a socket."""
 
 import socket
-import threading
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
@@ -9,54 +8,41 @@ import msgspec
 
 from cronkit.worker.protocol import Message
 
-_HEADER = 4
+READ_SIZE = 64 * 1024
+FORK_REQUEST_SIZE = 8
+"""The template is sent no frames: only a number, with the descriptors for the new worker."""
+_MARK = b"\xc1ck"
+"""Begins each frame, so that bytes which a job wrote to the socket are never taken for a length."""
+_HEADER = len(_MARK) + 4
 _encode = msgspec.msgpack.Encoder().encode
 
 
 def frame(messages: Sequence[Message]) -> bytes:
     body = _encode(messages)
-    return len(body).to_bytes(_HEADER) + body
+    return _MARK + len(body).to_bytes(4) + body
 
 
-def frames(connection: socket.socket) -> Iterator[bytes]:
-    """Each batch, still encoded, until the other side is gone."""
-    with suppress(OSError), connection.makefile("rb") as stream:
-        while size := int.from_bytes(stream.read(_HEADER)):
-            if len(body := stream.read(size)) < size:
+class FrameReader:
+    def __init__(self) -> None:
+        self._buffer = bytearray()
+
+    def feed(self, data: bytes) -> Iterator[bytearray]:
+        """Each batch that is now whole, still encoded."""
+        buffer = self._buffer
+        buffer += data
+        while len(buffer) >= _HEADER:
+            if not buffer.startswith(_MARK):
+                raise msgspec.DecodeError("these bytes are not a frame")
+            if len(buffer) < (end := _HEADER + int.from_bytes(buffer[len(_MARK) : _HEADER])):
                 return
+            body = buffer[_HEADER:end]
+            del buffer[:end]
             yield body
 
 
-class Sender:
-    """Sends without ever waiting, since a worker may be frozen or hold its GIL."""
-
-    def __init__(self, connection: socket.socket) -> None:
-        self._connection = connection
-        self._lock = threading.Lock()
-        self._backlog: list[bytes] | None = None
-
-    def send(self, messages: Sequence[Message]) -> None:
-        data = frame(messages)
-        with self._lock:
-            if self._backlog is not None:
-                self._backlog.append(data)
-                return
-            try:
-                sent = self._connection.send(data, socket.MSG_DONTWAIT)
-            except BlockingIOError:
-                sent = 0
-            except OSError:
-                return  # The worker's exit is noticed elsewhere.
-            if sent < len(data):
-                self._backlog = [data[sent:]]
-                threading.Thread(target=self._send_backlog, name="cronkit-send", daemon=True).start()
-
-    def _send_backlog(self) -> None:
-        while True:
-            with self._lock:
-                data = b"".join(self._backlog or ())
-                self._backlog = [] if data else None
-            if not data:
-                return
-            with suppress(OSError):
-                self._connection.sendall(data)
+def frames(connection: socket.socket) -> Iterator[bytearray]:
+    """Until the other side is gone."""
+    reader = FrameReader()
+    with suppress(OSError):
+        while data := connection.recv(READ_SIZE):
+            yield from reader.feed(data)

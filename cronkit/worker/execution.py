@@ -1,9 +1,9 @@
-"""One attempt, from the call of the user's function until everything that it started has stopped."""
+"""One attempt, from the call of the user's function until what it started has ended."""
 
 import asyncio
 import os
 import sys
-import time
+import threading
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from contextlib import (
@@ -23,20 +23,23 @@ import msgspec
 from cronkit.definitions.context import Context, derive_run_id
 from cronkit.definitions.definition import Definition
 from cronkit.definitions.registry import Around
-from cronkit.definitions.signal import AbortSignal
+from cronkit.definitions.signal import AbortSignal, was_seen
 from cronkit.errors import Aborted, NoRetry, UsageError
 from cronkit.uptime import uptime
 from cronkit.worker.bridge import await_on, entered_on
-from cronkit.worker.leftovers import Leftovers
-from cronkit.worker.protocol import Done, FromWorker, Start, Warn
+from cronkit.worker.current import current, running_as
+from cronkit.worker.interrupting import RunningCall, LeaseEnding, stack_of, stack_of_task
+from cronkit.worker.leftovers import Leftovers, has_had_children
+from cronkit.worker.outbox import Outbox
+from cronkit.worker.process_state import ProcessState, flush_streams
+from cronkit.worker.protocol import Cleared, Detached, Done, Start, Stopping, Warn
 from cronkit.worker.serializing import clip, describe, result_json, traceback_of
 from cronkit.worker.threads import Threads
-from cronkit.worker.tracking import current
 from cronkit.worker.updates import Updates
+from cronkit.worker.winding_up import Place, WindingUp
 
 AddTask = Callable[[str, Counter[str], Any, dict[str, Any]], str]
-
-_WARN_OF_LEFTOVERS_AFTER = 5000
+_making = threading.RLock()
 
 
 class Services(Protocol):
@@ -44,13 +47,14 @@ class Services(Protocol):
 
     namespace: str
     pid: int
-    loop: asyncio.AbstractEventLoop
     threads: Threads
+    outbox: Outbox
     arounds: list[Around]
     add_task: AddTask
-    send: Callable[[FromWorker], None]
+    process: ProcessState | None
 
-    def finished(self, done: Done) -> None: ...
+    def loop(self) -> asyncio.AbstractEventLoop: ...
+    def finished(self, last: Done | Cleared) -> None: ...
 
 
 class Execution:
@@ -58,39 +62,50 @@ class Execution:
     is_over = False
     task: asyncio.Task[Any] | None = None
     """Runs the attempt's async code."""
-    _cancellable = False
+    _cancellable = _has_returned = _was_stopped = _ran_to_end = False
+    _running: RunningCall | None = None
     _leftovers: Leftovers | None = None
+    _winding_up: WindingUp | None = None
     _calls: Counter[str] | None = None
     _updates: Updates | None = None
 
     def __init__(self, executor: Services, definition: Definition, start: Start) -> None:
-        self._executor, self.definition, self.start = executor, definition, start
+        self._executor, self.definition, self.start, self.is_alone = executor, definition, start, start.is_alone
         self.signal = AbortSignal()
 
     def run_in_thread(self) -> None:
         copy_context().run(self._run)
 
     def _run(self) -> None:
-        current.set(self)
-        started = uptime()
+        started, call = self._begin(), RunningCall()
         try:
+            self._running = call
             self.signal.raise_if_aborted()
             result = self._call_wrapped() if self._executor.arounds else self._call_to_the_end()
+            call.end()
         except BaseException as error:  # Kept in a variable, it would form a cycle that holds the job's memory.
+            with suppress(LeaseEnding):
+                call.end()
             self._returned(started, None, error)
         else:
             self._returned(started, result, None)
 
     async def run_on_loop(self) -> None:
-        current.set(self)
-        started, self._cancellable = uptime(), True
+        started, self._cancellable = self._begin(), True
         try:
             self.signal.raise_if_aborted()
             result = await (self._await_wrapped() if self._executor.arounds else self._call())
         except BaseException as error:
             self._returned(started, None, error)
         else:
+            self._ran_to_end = not was_seen(self.signal)
             self._returned(started, result, None)
+
+    def _begin(self) -> float:
+        current.set(self)
+        if self.is_alone and self._executor.process:
+            self._executor.process.enter(self.start.name)
+        return uptime()
 
     def _call(self) -> Any:
         definition = self.definition
@@ -108,7 +123,8 @@ class Execution:
         """A plain wrapper around an async function returns a coroutine, and the job is not done until that is."""
         result = self._call()
         if result is not None and isawaitable(result):
-            return await_on(self._executor.loop, self._await_cancellably(result))
+            result = await_on(self._executor.loop(), self._await_cancellably(result))
+        self._ran_to_end = not was_seen(self.signal)
         return result
 
     def _call_wrapped(self) -> Any:
@@ -117,7 +133,7 @@ class Execution:
                 if isinstance(manager := around(Context(self)), AbstractContextManager):
                     stack.enter_context(manager)
                 else:
-                    stack.enter_context(entered_on(self._executor.loop, manager))
+                    stack.enter_context(entered_on(self._executor.loop(), manager))
             return self._call_to_the_end()
 
     async def _await_wrapped(self) -> Any:
@@ -137,27 +153,58 @@ class Execution:
         finally:
             self._cancellable, self.task = False, None
 
-    def stop(self, reason: str) -> None:
+    # Stopping it.
+
+    def stop(self, reason: str, *, show_stack: bool = False) -> None:
+        if show_stack or self.is_alone:
+            self._executor.outbox.flush(Stopping(self.start.key, self._stack() if show_stack else None))
         self.signal.abort(reason)
-        if self.task:
+        if task := self.task:
             with suppress(RuntimeError):  # A host's loop may have closed.
-                self._executor.loop.call_soon_threadsafe(self._cancel)
+                task.get_loop().call_soon_threadsafe(self._cancel)
+        if self._leftovers or self.is_alone:
+            self._executor.threads.submit([partial(self.winding_up.stop, not self._has_returned or self._was_stopped)])
+
+    def interrupt(self, reason: str) -> None:
+        """Stop it by force, in a host that cannot be killed."""
+        self.stop(reason)
+        if self._running:
+            self._running.interrupt()
+        if self._leftovers:
+            self.winding_up.hurry()
 
     def _cancel(self) -> None:
         if self.task and self._cancellable:
             self.task.cancel(self.signal.reason)
 
+    def _stack(self) -> str | None:
+        if task := self.task:
+            return stack_of_task(task, Execution.run_on_loop.__code__)
+        frame = self._running and not self._has_returned and self._running.frame()
+        return stack_of(frame, Execution._call.__code__) if frame else None
+
+    # Its end.
+
     def _returned(self, started: float, result: object, error: BaseException | None) -> None:
         self._cancellable, self.task = False, None
-        if self._leftovers and os.getpid() != self._executor.pid:
+        if (self._leftovers or self.is_alone) and os.getpid() != self._executor.pid:
             _end_forked_child(error)
+        current.set(None)
         done = Done(self.start.key, started, uptime())
-        if error is not None:
+        if error is not None and not (isinstance(error, SystemExit) and error.code in (0, None)):
             self._note_failure(done, error)
         elif result is not None and self.start.args is not None:
             done.result = result_json(result)
-        if self._leftovers and self._leftovers.may_remain():
-            self._executor.threads.submit([partial(self._wait_for_leftovers, self._leftovers, done)])
+        if (reason := self.signal.reason) is not None:
+            self._was_stopped, done.signal_reason, done.ended = True, clip(reason), uptime()
+            was_disturbed = error is not None or (self._leftovers and self._leftovers.was_disturbed)
+            done.ran_to_end = self._ran_to_end and not was_disturbed
+        self._has_returned = True
+        if self.is_alone:
+            flush_streams()
+        may_have_left = self._leftovers.may_remain if self._leftovers else False
+        if may_have_left or (has_had_children() if self.is_alone else self._was_stopped):
+            self._executor.threads.submit([partial(self._see_to_leftovers, done)])
         else:
             self._finish(done)
 
@@ -165,49 +212,60 @@ class Execution:
         done.status, done.error, done.no_retry = "failed", describe(error), isinstance(error, NoRetry)
         if not (self.signal.aborted and isinstance(error, Aborted | asyncio.CancelledError)):
             done.traceback = traceback_of(error)
-            self.record_output(done.traceback + "\n")
+            if self.definition.capture:
+                self.updates.output.write(done.traceback + "\n")
         if backoff := self.definition.backoff:
             try:
                 done.delay = backoff.delay_after(self.start.retries_used, error)
             except UsageError as problem:
-                self._executor.send(Warn(f"{self.start.name!r}: {problem}. Its usual delay is used."))
+                self._executor.outbox.put(Warn(f"{self.start.name!r}: {problem}. Its usual delay is used."))
 
-    def _wait_for_leftovers(self, leftovers: Leftovers, done: Done) -> None:
-        pause, warned = 0.001, False
-        while remaining := leftovers.remaining():
-            if self.signal.aborted:
-                leftovers.stop()
-            elif not warned and uptime() - done.ended > _WARN_OF_LEFTOVERS_AFTER:
-                warned = True
-                self._executor.send(
-                    Warn(
-                        f"{self.start.name!r} has returned, but keeps its lock because it left {remaining} running. "
-                        "If that is meant to live on, start it in a startup hook."
-                    )
-                )
-            time.sleep(pause)
-            pause = min(pause * 2, 0.1)
-        done.ended = uptime()
-        self._finish(done)
+    def _see_to_leftovers(self, done: Done) -> None:
+        winding_up = self.winding_up
+        done.leftovers = winding_up.begin(self, was_stopped=self._was_stopped)
+        if done.leftovers is None:
+            self._finish(done)
+            return
+        done.output = self._updates.output.take() if self._updates else None
+        self._executor.outbox.flush(done)
+        needs_exit = winding_up.wait(self.signal)
+        if self.is_alone:
+            flush_streams()
+        self.poll()
+        self.is_over = True
+        self._executor.finished(Cleared(self.start.key, needs_exit))
 
     def _finish(self, done: Done) -> None:
-        if self.signal.reason is not None:
-            done.signal_reason, done.ended = clip(self.signal.reason), uptime()
         self.is_over = True
         if self._updates:
-            done.output = self._updates.close()
+            done.output = self._updates.output.take()
         self._executor.finished(done)
 
     @property
     def leftovers(self) -> Leftovers:
-        if self._leftovers is None:
-            self._leftovers = Leftovers()
+        with _making:
+            if self._leftovers is None:
+                process = self._executor.process
+                self._leftovers = Leftovers(process.subprocesses if process and self.is_alone else None, self._detached)
         return self._leftovers
+
+    @property
+    def winding_up(self) -> WindingUp:
+        leftovers, definition = self.leftovers, self.definition
+        place = Place.OWN if self.is_alone else Place.SHARED if self._executor.process else Place.HOST
+        with _making:
+            if self._winding_up is None:
+                is_isolated_job = self.is_alone and definition.isolate and self.start.args is None
+                self._winding_up = WindingUp(leftovers, place, waits_for_daemons=is_isolated_job)
+        return self._winding_up
+
+    def _detached(self, pids: list[int]) -> None:
+        self._executor.outbox.flush(Detached(self.start.key, pids))
 
     @property
     def updates(self) -> Updates:
         if self._updates is None:
-            self._updates = Updates(self.start.key, self._executor.send)
+            self._updates = Updates(self.start.key, self._executor.outbox.put)
         return self._updates
 
     def poll(self) -> None:
@@ -218,7 +276,7 @@ class Execution:
             self._returned(uptime(), None, asyncio.CancelledError("other code cancelled it before it began"))
 
     def owns(self, task: asyncio.Task[Any]) -> bool:
-        return task is self.task or (self._leftovers is not None and task in self._leftovers.futures)
+        return task is self.task or (self._leftovers is not None and task in self._leftovers.tasks)
 
     # For the context.
 
@@ -231,7 +289,7 @@ class Execution:
             self.updates.note_progress(done, total)
 
     def record_output(self, text: str) -> None:
-        if not self.is_over:
+        if self.definition.capture and not self.is_over:
             self.updates.note_output(text)
 
     def add_task(self, name: Any, options: dict[str, Any]) -> str:
@@ -242,7 +300,8 @@ class Execution:
         elif name is None:
             raise UsageError(f"Job {self.start.name!r}: ctx.add_task needs the name of a task handler")
         self._calls = self._calls or Counter()
-        return self._executor.add_task(self.run_id, self._calls, name, options)
+        with running_as(None):
+            return self._executor.add_task(self.run_id, self._calls, name, options)
 
 
 def _end_forked_child(error: BaseException | None) -> None:
@@ -250,7 +309,5 @@ def _end_forked_child(error: BaseException | None) -> None:
     code = error.code or 0 if isinstance(error, SystemExit) else int(error is not None)
     if error is not None and not isinstance(error, SystemExit):
         print(traceback_of(error), file=sys.stderr)
-    for stream in (sys.stdout, sys.stderr):
-        with suppress(OSError, ValueError):
-            stream.flush()
+    flush_streams()
     os._exit(code if isinstance(code, int) else 1)

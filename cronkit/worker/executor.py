@@ -2,8 +2,9 @@
 
 import asyncio
 import os
+import threading
 from collections.abc import Callable, Iterable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from contextvars import Context
 from functools import partial
 from typing import Any
@@ -14,13 +15,15 @@ from cronkit.definitions.hooks import Event
 from cronkit.definitions.registry import Registry
 from cronkit.definitions.signal import AbortSignal
 from cronkit.uptime import uptime
-from cronkit.worker import tracking
-from cronkit.worker.capture import tee_streams
 from cronkit.worker.execution import AddTask, Execution
 from cronkit.worker.hooks import Hooks, event_of
 from cronkit.worker.outbox import Outbox
+from cronkit.worker.patches import shared
+from cronkit.worker.printing import capturing
+from cronkit.worker.process_state import ProcessState
 from cronkit.worker.protocol import (
     CallHooks,
+    Cleared,
     Done,
     FailureHooksCalled,
     FromWorker,
@@ -36,9 +39,18 @@ from cronkit.worker.protocol import (
 from cronkit.worker.serializing import clip
 from cronkit.worker.threads import Threads
 from cronkit.worker.tracing import is_tracing, span
+from cronkit.worker.tracking import tracking, tracking_tasks
 
 _BLOCKED = 900
 """Just under the time between polls, which arrive together after a held GIL."""
+
+
+def wrap_standard_library() -> ExitStack:
+    """Until the stack is closed."""
+    stack = ExitStack()
+    for patches in (tracking, capturing):
+        stack.enter_context(shared(patches, patches))
+    return stack
 
 
 class Executor:
@@ -47,38 +59,48 @@ class Executor:
         registry: Registry,
         namespace: str,
         add_task: AddTask,
-        loop: asyncio.AbstractEventLoop,
+        make_loop: Callable[[], asyncio.AbstractEventLoop],
         send: Callable[[list[FromWorker]], None],
         closed: Callable[[], None],
+        on_main_thread: Callable[[Callable[[], None]], None] | None = None,
     ) -> None:
-        """`closed` is called after `Quit`, once the hooks have run and the last message is sent."""
-        self.registry, self.namespace, self.add_task, self.loop = registry, namespace, add_task, loop
+        """`closed` is called after `Quit`, once the hooks have run and the last message is sent.
+
+        `on_main_thread` is given in a worker process, and not in a host, whose process is not cronkit's.
+        """
+        self.registry, self.namespace, self.add_task = registry, namespace, add_task
         self.pid = os.getpid()
         self.threads = Threads()
-        self._outbox, self._closed = Outbox(send), closed
-        self.send = self._outbox.put
+        self.outbox = Outbox(send, self.threads)
+        self.send = self.outbox.put
+        self.process: ProcessState | None = None
+        self.loop_in_use: asyncio.AbstractEventLoop | None = None
+        self.hooks = Hooks(registry.hooks, self.loop, self.threads, lambda text: self.send(Warn(text)))
+        self.arounds = registry.arounds
+        self._make_loop, self._closed, self._on_main_thread = make_loop, closed, on_main_thread
         self._executions: dict[str, Execution] = {}
-        self.hooks = Hooks(registry.hooks, loop, self.threads, lambda text: self.send(Warn(text)))
-        self._quitting = loop.create_future()
+        self._making_loop = threading.Lock()
         self._loop_asked_at: float | None = None
         """When the loop was given a call that it has yet to make."""
         self._warned_of: WeakSet[asyncio.Task[Any]] = WeakSet()
-        self.arounds = registry.arounds
-        tracking.install()
-        tee_streams()
-        tracking.track_tasks(loop)
-        self._undo: list[Callable[[], None]] = []
-        self.watch_signals(registry.jobs.values())
-        self.threads.warm()
-        self.hooks.fire(Event("startup"))
-        self.hooks.then(lambda: self.send(Ready()))
+        self._undo = wrap_standard_library()
 
-    def run_loop(self) -> None:
-        """Run a loop that is the worker's own, until `Quit`. A job that stops it, or exits from a task, does not."""
-        asyncio.set_event_loop(self.loop)
-        while not self._quitting.done():
-            with suppress(SystemExit, KeyboardInterrupt, RuntimeError):
-                self.loop.run_until_complete(self._quitting)
+    def start(self, jobs_with_signals: Iterable[Definition]) -> None:
+        self.watch_signals(jobs_with_signals)
+        self.hooks.fire(Event("startup"))
+        self.hooks.then(self._become_ready)
+
+    def _become_ready(self) -> None:
+        self.process = ProcessState() if self._on_main_thread else None
+        self.outbox.flush(Ready())
+
+    def loop(self) -> asyncio.AbstractEventLoop:
+        with self._making_loop:
+            if self.loop_in_use is None:
+                loop = self._make_loop()
+                self._undo.enter_context(shared(loop, partial(tracking_tasks, loop)))
+                self.loop_in_use = loop
+        return self.loop_in_use
 
     def watch_signals(self, jobs: Iterable[Definition]) -> None:
         names: dict[AbortSignal, list[str]] = {}
@@ -86,7 +108,7 @@ class Executor:
             if job.signal:
                 names.setdefault(job.signal, []).append(job.name)
         for signal, its_jobs in names.items():
-            self._undo.append(signal.subscribe(partial(self._signal_aborted, signal, its_jobs)))
+            self._undo.callback(signal.subscribe(partial(self._signal_aborted, signal, its_jobs)))
 
     def _signal_aborted(self, signal: AbortSignal, names: list[str]) -> None:
         reason = clip(signal.reason or "")
@@ -109,13 +131,15 @@ class Executor:
                     execution.stop(definition.signal.reason or "")
                 if definition.parameters.is_async:
                     for_loop.append(execution)
+                elif message.is_alone and self._on_main_thread:
+                    self._on_main_thread(execution.run_in_thread)
                 else:
                     for_threads.append(execution.run_in_thread)
             else:
-                self._fail(message.key, "a restarted worker found that the code no longer declares it")
+                self._fail(message.key, "its worker does not have its code")
         if for_loop:
             try:
-                self.loop.call_soon_threadsafe(self._start_on_loop, for_loop, context=Context())
+                self.loop().call_soon_threadsafe(self._start_on_loop, for_loop, context=Context())
             except RuntimeError:
                 for execution in for_loop:
                     self._fail(execution.start.key, "the event loop that the runner was started on has closed")
@@ -124,22 +148,29 @@ class Executor:
 
     def _start_on_loop(self, executions: list[Execution]) -> None:
         for execution in executions:
-            execution.task = asyncio.Task(execution.run_on_loop(), loop=self.loop, name=execution.start.name)
+            execution.task = asyncio.Task(execution.run_on_loop(), loop=self.loop_in_use, name=execution.start.name)
 
     def _fail(self, key: str, error: str) -> None:
         self._executions.pop(key, None)
         self.send(Done(key, uptime(), uptime(), "failed", error=error))
 
-    def finished(self, done: Done) -> None:
-        del self._executions[done.key]
-        self.send(done)
-        if not self._executions:
-            self._outbox.hurry()
+    def finished(self, last: Done | Cleared) -> None:
+        del self._executions[last.key]
+        if self._executions:
+            self.send(last)
+            return
+        if self.process:
+            self.process.leave()
+        self.outbox.flush(last)
+
+    def interrupt(self, key: str, reason: str) -> None:
+        if execution := self._executions.get(key):
+            execution.interrupt(reason)
 
     def _handle(self, message: ToWorker) -> None:
         match message:
             case Stop() if execution := self._executions.get(message.key):
-                execution.stop(message.reason)
+                execution.stop(message.reason, show_stack=message.show_stack)
             case CallHooks():
                 self.hooks.fire(event_of(message, self.namespace))
                 if message.event == "failure":
@@ -155,13 +186,13 @@ class Executor:
         executions = self._executions.copy().values()
         for execution in executions:
             execution.poll()
+        if (loop := self.loop_in_use) is None or any(execution.is_alone for execution in executions):
+            return
         if (asked_at := self._loop_asked_at) is None:
             self._loop_asked_at = uptime()
             with suppress(RuntimeError):
-                self.loop.call_soon_threadsafe(setattr, self, "_loop_asked_at", None)
-        elif (
-            uptime() - asked_at > _BLOCKED and (task := asyncio.current_task(self.loop)) and task not in self._warned_of
-        ):
+                loop.call_soon_threadsafe(setattr, self, "_loop_asked_at", None)
+        elif uptime() - asked_at > _BLOCKED and (task := asyncio.current_task(loop)) and task not in self._warned_of:
             self._warned_of.add(task)
             for name in (execution.start.name for execution in executions if execution.owns(task)):
                 advice = "Await instead of blocking, or make it a plain def"
@@ -170,11 +201,9 @@ class Executor:
                 )
 
     def _close(self) -> None:
-        for undo in self._undo:
-            undo()
-        self.hooks.close()
-        self.threads.close()
-        self._outbox.close()
-        with suppress(RuntimeError):
-            self.loop.call_soon_threadsafe(self._quitting.set_result, None)
+        if not self._on_main_thread:  # A worker process is about to exit.
+            self._undo.close()
+            self.hooks.close()
+            self.threads.close()
+        self.outbox.flush()
         self._closed()

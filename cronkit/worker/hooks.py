@@ -1,13 +1,13 @@
-"""Calling hooks in order, where one that raises or hangs holds up neither a job nor, for long, another hook."""
+"""Calling hooks in order. Apart from `startup`, one that hangs holds up neither a job nor, for long, another hook."""
 
 import asyncio
+import queue
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from inspect import isawaitable
-from queue import SimpleQueue
-from typing import Any
+from typing import Any, TypeAlias
 
 from cronkit.definitions.context import derive_run_id, moment
 from cronkit.definitions.hooks import Event
@@ -19,6 +19,7 @@ from cronkit.worker.serializing import traceback_of
 from cronkit.worker.threads import Threads
 
 Hook = Callable[[Event], Any]
+_Calls: TypeAlias = "queue.SimpleQueue[Callable[[], None] | None]"
 
 _WAIT_SECONDS = {"startup": 5, "shutdown": 5}
 _USUAL_WAIT_SECONDS = 1
@@ -46,26 +47,40 @@ def event_of(message: CallHooks, namespace: str) -> Event:
     )
 
 
+def _serve(calls: _Calls) -> None:
+    while call := calls.get():
+        call()
+
+
 class Hooks:
     def __init__(
         self,
         hooks: Mapping[str, Sequence[Hook]],
-        loop: asyncio.AbstractEventLoop,
+        loop: Callable[[], asyncio.AbstractEventLoop],
         threads: Threads,
         warn: Callable[[str], None],
     ) -> None:
         self._hooks, self._loop, self._threads, self._warn = hooks, loop, threads, warn
-        self._queue: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+        self._queue: _Calls | None = None
         self._unfinished: dict[int, list[threading.Event]] = {}
         """For each hook, its calls that outlasted the wait for them."""
-        threading.Thread(target=self._serve, name="cronkit-hooks", daemon=True).start()
+        self._lock = threading.Lock()
 
     def fire(self, event: Event) -> None:
+        if event.event not in self._hooks:
+            return
+        with self._lock:
+            if self._queue is None:
+                self._queue = queue.SimpleQueue()
+                threading.Thread(target=_serve, args=[self._queue], name="cronkit-hooks", daemon=True).start()
         self._queue.put(partial(self._call_all, event))
 
     def then(self, call: Callable[[], None]) -> None:
         """Make this call once the hooks have been called for the events so far."""
-        self._queue.put(call)
+        if self._queue:
+            self._queue.put(call)
+        else:
+            call()
 
     def wait_for_slow_calls(self) -> None:
         """The worker is about to exit, which would cut short a failure's report."""
@@ -75,11 +90,8 @@ class Hooks:
                 call.wait(max(deadline - time.monotonic(), 0))
 
     def close(self) -> None:
-        self._queue.put(None)
-
-    def _serve(self) -> None:
-        while call := self._queue.get():
-            call()
+        if self._queue:
+            self._queue.put(None)
 
     def _call_all(self, event: Event) -> None:
         for hook in self._hooks.get(event.event, ()):
@@ -93,6 +105,11 @@ class Hooks:
                 limit = _WAIT_SECONDS.get(event.event, _USUAL_WAIT_SECONDS)
                 if unfinished:
                     unfinished.append(finished)
+                elif event.event == "startup" and not finished.wait(limit):
+                    self._warn(
+                        f"{name} has not returned after {limit}s. No attempt starts in its process until it does."
+                    )
+                    finished.wait()
                 elif not finished.wait(limit):
                     self._warn(f"{name} has not returned after {limit}s. The runner goes on without it.")
                     unfinished.append(finished)
@@ -101,7 +118,7 @@ class Hooks:
     def _call(self, hook: Hook, name: str, event: Event, finished: threading.Event) -> None:
         try:
             if isawaitable(result := hook(event)):
-                await_on(self._loop, result)
+                await_on(self._loop(), result)
         except BaseException as error:
             self._warn(f"{name} raised:\n{traceback_of(error)}")
         finally:

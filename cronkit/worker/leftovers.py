@@ -1,89 +1,170 @@
-"""Work that an attempt started and that may outlive its function. The attempt is over only when that work is."""
+"""Work that an attempt started, and that may outlive its function."""
 
 import asyncio
 import os
+import resource
 import signal
+import sys
 import threading
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
+from multiprocessing.process import BaseProcess
 from typing import Any
+from weakref import WeakSet
+
+import psutil
+
+from cronkit.worker import family
 
 MARK = "CRONKIT_ATTEMPT"
-"""Set in the environment of an attempt's subprocesses, by which their orphans are still known."""
+"""Set in the environment of an attempt's subprocesses, by which their orphans are known where attempts share."""
+
+helpers: WeakSet[BaseProcess] = WeakSet()
+"""The processes of every `ProcessPoolExecutor`, which are no attempt's."""
+_MOST_NAMED = 5
+
+
+def has_had_children() -> bool:
+    """It takes two system calls, where a search reads every process of the machine."""
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return resource.getrusage(resource.RUSAGE_CHILDREN).ru_minflt > 0
+    except AttributeError:  # macOS has no waitid before Python 3.13.
+        return True
+    return True
 
 
 class Leftovers:
-    def __init__(self) -> None:
+    def __init__(self, not_its_own: list[psutil.Process] | None, detached: Callable[[list[int]], None]) -> None:
+        """With `not_its_own`, every other process in the session is the attempt's, whatever started it.
+
+        `detached` is told of its processes that leave the session.
+        """
         self.mark = os.urandom(8).hex()
-        self.futures: set[Future[Any] | asyncio.Future[Any]] = set()
-        self.threads: list[threading.Thread] = []
-        self.pool_work: list[Callable[[], bool]] = []
-        """For each call on a `multiprocessing` pool, whether it is still going."""
-        self.pids: set[int] = set()
+        self.tasks: set[asyncio.Future[Any]] = set()
+        self.threads: WeakSet[threading.Thread] = WeakSet()
         self.has_spawned = False
-        self._terminated: set[int] = set()
+        self.was_disturbed = False
+        """Some of it was stopped."""
+        self._futures: set[Future[Any]] = set()
+        self._not_its_own, self._detached = not_its_own, detached
+        self._started: set[psutil.Process] = set()
+        self._found: list[psutil.Process] = []
+        self._asked: set[psutil.Process | asyncio.Future[Any]] = set()
+        self._lock = threading.Lock()
 
-    def add_future(self, future: Future[Any] | asyncio.Future[Any]) -> None:
-        self.futures.add(future)
-        future.add_done_callback(self.futures.discard)
+    def add_future(self, future: Future[Any]) -> None:
+        self._futures.add(future)
+        future.add_done_callback(self._futures.discard)
 
+    def add_task(self, task: asyncio.Future[Any]) -> None:
+        self.tasks.add(task)
+        task.add_done_callback(self.tasks.discard)
+
+    def add_thread(self, thread: threading.Thread) -> None:
+        # anyio's pool is not an executor, but its threads likewise wait for later work, which may be any attempt's.
+        if self._not_its_own is not None or not type(thread).__module__.startswith("anyio."):
+            self.threads.add(thread)
+
+    def add_process(self, pid: int) -> None:
+        self.has_spawned = True
+        for process in family.of_pids([pid]):
+            self._started.add(process)
+            if family.has_left(process, os.getsid(0)):
+                self._detached([pid])
+
+    @property
     def may_remain(self) -> bool:
-        return bool(self.futures or self.threads or self.pool_work or self.has_spawned)
+        return bool(self._futures or self.tasks or self.threads or self.has_spawned)
 
-    def remaining(self) -> str | None:
-        """Words for something that is still running."""
-        if any(not future.done() for future in self.futures.copy()):
-            return "work in an executor or an asyncio task"
-        if any(is_going() for is_going in self.pool_work):
-            return "work in a multiprocessing pool"
-        if thread := next((thread for thread in self.threads if thread.is_alive()), None):
-            return f"the thread {thread.name!r}"
-        if pids := self._processes():
-            return f"process {pids[0]}"
-        return None
+    # Words for what is still running.
 
-    def stop(self) -> None:
-        """Ask each to stop, once."""
-        for future in self.futures.copy():
-            if isinstance(future, asyncio.Task):
-                if not future.cancelling():
-                    future.get_loop().call_soon_threadsafe(future.cancel)
-            else:
-                future.cancel()
-        for pid in (set(self._processes()) & self.pids) - self._terminated:
-            self._terminated.add(pid)
-            with suppress(ProcessLookupError, PermissionError):
-                os.kill(pid, signal.SIGTERM)
+    def work(self, *, daemons: bool = False) -> list[str]:
+        threads = [thread for thread in self._live_threads() if daemons or not thread.daemon]
+        words = [f"the thread {thread.name!r}" for thread in threads[:_MOST_NAMED]]
+        return ["work in an executor", *words] if any(not one.done() for one in self._futures.copy()) else words
 
-    def _processes(self) -> list[int]:
-        if not self.has_spawned:
+    def async_work(self) -> list[str]:
+        tasks = self.tasks.copy()
+        return ["an asyncio task"] if any(not task.done() and task.get_loop().is_running() for task in tasks) else []
+
+    def processes(self, *, detached: bool = False) -> list[str]:
+        """One that started a session of its own is meant to live on, so it counts only if the attempt is stopped."""
+        if not (found := [process for process in self._found if family.is_alive(process)]):
+            found = self._search(detached)
+        return [_describe(process) for process in found[:_MOST_NAMED]]
+
+    def _live_threads(self) -> list[threading.Thread]:
+        while True:
+            with suppress(RuntimeError):  # Another thread added one.
+                return [thread for thread in list(self.threads) if thread.is_alive()]
+
+    # Stopping it.
+
+    def cancel(self) -> None:
+        """Ask the asyncio tasks to stop, each once, and drop executor work that has not begun."""
+        for future in self._futures.copy():
+            self.was_disturbed |= not (future.running() or future.done())
+            future.cancel()
+        for task in self.tasks.copy() - self._asked:
+            self.was_disturbed = True
+            self._asked.add(task)
+            with suppress(RuntimeError):  # A host's loop may have closed.
+                task.get_loop().call_soon_threadsafe(task.cancel)
+
+    def terminate(self, *, detached: bool) -> None:
+        """Send each process SIGTERM, once."""
+        with self._lock:
+            processes = [process for process in self._search(detached) if process not in self._asked]
+            self._asked.update(processes)
+        if outside := [process.pid for process in processes if family.has_left(process, os.getsid(0))]:
+            self._detached(outside)
+        self.was_disturbed |= bool(processes)
+        family.send(processes, signal.SIGTERM)
+
+    def kill(self, *, detached: bool) -> None:
+        processes = self._search(detached)
+        self.was_disturbed |= bool(processes)
+        family.send(processes, signal.SIGKILL)
+
+    def _search(self, detached: bool) -> list[psutil.Process]:
+        if not (self.has_spawned or (self._not_its_own is not None and has_had_children())):
             return []
-        import psutil
+        members = family.in_session(os.getsid(0))
+        if self._not_its_own is None:
+            roots = [process for process in members if process in self._started or self._is_marked(process)]
+        else:
+            kept = [one for one in members if one in self._not_its_own or one.pid in _helper_pids()]
+            roots = list(set(members) - set(family.with_descendants(kept, members)))
+        if detached:
+            roots += [process for process in (*self._started, *self._found) if family.is_alive(process)]
+        found = family.with_descendants(roots, family.everything() if detached and roots else members)
+        self._found = [process for process in found if family.is_alive(process)]
+        self._started.update(self._found)
+        return self._found
 
-        group, me = os.getpgrp(), os.getpid()
-        parents: dict[int, int] = {}
-        found: set[int] = set()
-        unreadable: set[int] = set()
-        for pid in _every_pid():
-            with suppress(psutil.Error, OSError):
-                if pid != me and os.getpgid(pid) == group and (one := psutil.Process(pid)).status() != "zombie":
-                    parents[pid] = one.ppid()
-                    if pid in self.pids or one.environ().get(MARK) == self.mark:
-                        found.add(pid)
-                    elif not one.cmdline() or one.environ().get(MARK) == self.mark:
-                        unreadable.add(pid)  # Both read as empty during an exec, so the next look decides.
-        while children := {pid for pid, parent in parents.items() if parent in found} - found:
-            found |= children
-        self.pids |= found
-        return sorted(found | unreadable)
+    def _is_marked(self, process: psutil.Process) -> bool:
+        with suppress(psutil.Error, OSError):
+            for _ in range(100):  # During an exec, both read as empty.
+                if (environment := process.environ()) or process.cmdline():
+                    return (environment or process.environ()).get(MARK) == self.mark
+                time.sleep(0.001)
+        return False
 
 
-def _every_pid() -> Iterator[int]:
-    """Including those that appear meanwhile, since a shell may start its child and exit during the search."""
-    import psutil
+def _helper_pids() -> set[int | None]:
+    """With the two that `multiprocessing` starts for itself, which last as long as the process."""
+    tracker = getattr(sys.modules.get("multiprocessing.resource_tracker"), "_resource_tracker", None)
+    server = getattr(sys.modules.get("multiprocessing.forkserver"), "_forkserver", None)
+    own = {getattr(tracker, "_pid", None), getattr(server, "_forkserver_pid", None)}
+    return own | {process.pid for process in list(helpers)}
 
-    seen: set[int] = set()
-    while new := set(psutil.pids()) - seen:
-        yield from new
-        seen |= new
+
+def _describe(process: psutil.Process) -> str:
+    try:
+        return f"process {process.pid} ({process.name()})"
+    except psutil.Error:
+        return f"process {process.pid}"

@@ -1,43 +1,38 @@
-"""Messages for the coordinator, gathered into batches off the jobs' own threads."""
+"""Messages for the coordinator, gathered into batches."""
 
 import threading
+import time
+from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
-from queue import Empty, SimpleQueue
 
 from cronkit.worker.protocol import FromWorker
+from cronkit.worker.threads import Threads
 
 _GATHERING_SECONDS = 0.002
 
 
 class Outbox:
-    """A batch goes 2 ms after its first message, or as soon as no more are expected."""
+    def __init__(self, send: Callable[[list[FromWorker]], None], threads: Threads) -> None:
+        self._send, self._threads = send, threads
+        self._waiting: deque[FromWorker] = deque()
+        self._is_gathering = False
+        self._lock = threading.Lock()
 
-    def __init__(self, send: Callable[[list[FromWorker]], None]) -> None:
-        self._queue: SimpleQueue[FromWorker | None] = SimpleQueue()
-        self._hurries: SimpleQueue[None] = SimpleQueue()
-        self.put: Callable[[FromWorker], None] = self._queue.put
-        self._thread = threading.Thread(target=self._serve, args=[send], name="cronkit-outbox", daemon=True)
-        self._thread.start()
+    def put(self, message: FromWorker) -> None:
+        """It goes in 2 ms, off the caller's thread."""
+        self._waiting.append(message)
+        if not self._is_gathering:
+            self._is_gathering = True
+            self._threads.submit([self._gather])
 
-    def hurry(self) -> None:
-        self._hurries.put(None)
+    def flush(self, *messages: FromWorker) -> None:
+        """Send what is waiting, and then these."""
+        self._waiting.extend(messages)
+        with self._lock:
+            if batch := [self._waiting.popleft() for _ in range(len(self._waiting))]:
+                self._send(batch)
 
-    def close(self) -> None:
-        self._queue.put(None)
-        self._thread.join()
-
-    def _serve(self, send: Callable[[list[FromWorker]], None]) -> None:
-        get = self._queue.get
-        while True:
-            batch = [get()]
-            with suppress(Empty):
-                self._hurries.get(timeout=_GATHERING_SECONDS)
-            for _ in range(self._hurries.qsize()):
-                self._hurries.get()
-            batch += [get() for _ in range(self._queue.qsize())]
-            messages = [message for message in batch if message is not None]
-            if messages:
-                send(messages)
-            if len(messages) < len(batch):
-                return
+    def _gather(self) -> None:
+        time.sleep(_GATHERING_SECONDS)
+        self._is_gathering = False
+        self.flush()

@@ -1,13 +1,17 @@
 """What the coordinator and its workers say to each other, always in batches."""
 
+import signal
 from collections.abc import Collection
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from cronkit.definitions.definition import Definition
 from cronkit.definitions.hooks import EventName
 from cronkit.policy.records import Entry, Outcome, Plan
 from cronkit.storage.output import Text
+
+SHOW_STACKS = signal.SIGURG
+"""Makes a worker print its threads' stacks, even while one of them holds the GIL."""
 
 
 class Message(Struct, tag=True, array_like=True, gc=False):
@@ -24,6 +28,7 @@ class Spec(Struct, array_like=True, gc=False):
     lease: int | None
     timeout: int | None
     isolate: bool
+    capture: bool
     is_async: bool
     concurrency: int
     pace: tuple[int, int] | None
@@ -31,10 +36,17 @@ class Spec(Struct, array_like=True, gc=False):
 
 def spec_of(one: Definition) -> Spec:
     when = one.schedule
-    plan = Plan(when.text, when.tz, one.overlap, one.catch_up, one.expires, one.jitter) if when else None
-    backoff = one.backoff.delays if one.backoff else None
-    is_async = one.parameters.is_async
-    return Spec(one.name, plan, backoff, one.lease, one.timeout, one.isolate, is_async, one.concurrency, one.pace)
+    plan = Plan(when.text, when.tz, one.overlap, one.catch_up, one.expires, one.jitter, one.capture) if when else None
+    backoff, is_async = one.backoff.delays if one.backoff else None, one.parameters.is_async
+    return Spec(
+        one.name, plan, backoff, one.lease, one.timeout, one.isolate, one.capture, is_async, one.concurrency, one.pace
+    )
+
+
+class Started(Message):
+    """A process's first message."""
+
+    pid: int
 
 
 class Manifest(Message):
@@ -47,6 +59,8 @@ class Manifest(Message):
     specs: list[Spec]
     hooks: Collection[str]
     """The events that have any."""
+    libraries: dict[str, int] = field(default_factory=dict)
+    """The size of each file that the import loaded from disk."""
 
 
 class LoadFailed(Message):
@@ -55,12 +69,33 @@ class LoadFailed(Message):
     reason: str
 
 
+class Undeclared(Message):
+    """A later import did not declare these, which the first one did."""
+
+    names: list[str]
+
+
+class CanFork(Message):
+    """The process has become the template. From now on it is sent only requests to fork."""
+
+
+class CannotFork(Message):
+    reason: str
+
+
+class ForkExited(Message):
+    """From the template, about the worker that it forked for the request with this number."""
+
+    number: int
+    code: int
+
+
 class Ready(Message):
-    pass
+    """The worker's `startup` hooks have finished."""
 
 
 class Done(Message):
-    """An attempt's code has stopped. The times are uptimes."""
+    """An attempt's function has ended. The times are uptimes."""
 
     key: str
     started: float
@@ -74,9 +109,37 @@ class Done(Message):
     output: Text | None = None
     signal_reason: str | None = None
     """If its signal was set by then."""
+    ran_to_end: bool = False
+    """It returned untouched by that signal."""
+    leftovers: str | None = None
+    """Words for what it left running. If there is any, `Cleared` follows."""
+
+
+class Cleared(Message):
+    """What an attempt is known to have left running has ended."""
+
+    key: str
+    needs_exit: bool
+    """It was stopped in a worker with threads that may be doing its work."""
+
+
+class Stopping(Message):
+    """The answer to `Stop`, for an attempt that has the process to itself or whose stack was asked for."""
+
+    key: str
+    stack: str | None
+
+
+class Detached(Message):
+    """An attempt's subprocesses that have left the worker's session, and so would not die with it."""
+
+    key: str
+    pids: list[int]
 
 
 class Output(Message):
+    """What an attempt has printed since the last such message."""
+
     key: str
     text: Text
 
@@ -113,10 +176,28 @@ class Start(Message):
     retries_used: int
     args: bytes | None = None
     tags: dict[str, list[str]] | None = None
+    is_alone: bool = False
+    """It has the process to itself."""
+
+
+class LoadTarget(Message):
+    """The first message from `cronkit run` to a process that is to import the app."""
+
+    target: str
+    url: str | None
+    namespace: str | None
+    token: str
+    """The same for all of the runner's processes."""
+    logs_json: bool
+    sources: dict[str, tuple[float, bytes]]
+    """The app's files as the runner found them: by path, the time of the last change and the text."""
+    first: Manifest | None = None
+    """What the first import found, unless this is the first."""
+    may_fork: bool = False
 
 
 class LoadCode(Message):
-    """An embedded runner's first message to an isolated worker, which has no target to import."""
+    """The same from an embedded runner, which has no target to import."""
 
     url: str
     namespace: str
@@ -126,11 +207,13 @@ class LoadCode(Message):
     """The script's, under `python -m`."""
     code: bytes
     """Pickled definitions and `around` functions."""
+    may_fork: bool = False
 
 
 class Stop(Message):
     key: str
     reason: str
+    show_stack: bool = False
 
 
 class CallHooks(Message):
@@ -152,5 +235,10 @@ class Quit(Message):
     pass
 
 
-FromWorker = Manifest | LoadFailed | Ready | Done | ProgressUpdate | Output | SignalAborted | FailureHooksCalled | Warn
-ToWorker = Start | LoadCode | Stop | CallHooks | Poll | Quit
+FromWorker = (
+    (Started | Manifest | LoadFailed | Undeclared | CanFork | CannotFork | ForkExited | Ready)
+    | (Done | Cleared | Stopping | Detached | ProgressUpdate | Output)
+    | (SignalAborted | FailureHooksCalled | Warn)
+)
+Load = LoadTarget | LoadCode
+ToWorker = Start | Load | Stop | CallHooks | Poll | Quit

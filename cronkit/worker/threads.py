@@ -3,10 +3,31 @@
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable
+from contextvars import Context
 
-JOB_THREAD = "cronkit-job"
 _IDLE_SECONDS = 2
 """Short, since a thread is cheap to start, and a long wait would keep the count at its highest peak."""
+
+
+class JobThread(threading.Thread):
+    """A daemon that says otherwise once it runs, since the threads that a job makes would inherit that."""
+
+    NAME = "cronkit-job"
+    _is_running = False
+
+    def __init__(self, target: Callable[[], None], name: str = NAME) -> None:
+        super().__init__(target=target, name=name, daemon=True)
+
+    @property
+    def daemon(self) -> bool:  # type: ignore[override]
+        return not (self._is_running and threading.current_thread() is self)
+
+    def start(self) -> None:
+        Context().run(super().start)  # An attempt's code may cause the start, but the thread is not the attempt's.
+
+    def run(self) -> None:
+        self._is_running = True
+        super().run()
 
 
 class Threads:
@@ -19,9 +40,6 @@ class Threads:
 
     def submit(self, calls: Iterable[Callable[[], None]]) -> None:
         self._work.extend(calls)
-        self._wake_one()
-
-    def warm(self) -> None:
         self._wake_one()
 
     def close(self) -> None:
@@ -40,7 +58,7 @@ class Threads:
                 self._asleep.pop().release()
                 return
         try:
-            threading.Thread(target=self._serve, name=JOB_THREAD, daemon=True).start()
+            JobThread(self._serve).start()
         except RuntimeError:  # No more threads are allowed, so the work waits for one of those there are.
             self._one_is_waking = False
 

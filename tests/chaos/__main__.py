@@ -38,7 +38,11 @@ def parse(arguments):
     add("--rate", type=at_least(0.1, float), default=Settings.rate, help="the most faults a second (%(default)s)")
     add("--seconds", type=at_least(1, float), default=Settings.seconds, help="fail if they take longer (%(default)s)")
     add("--only", choices=KINDS, action="append", default=[], metavar="KIND", help=f"of {', '.join(KINDS)}")
-    add("--sabotage", choices=["guard", "version-check"], help="switch this off, and stop at the first violation")
+    add(
+        "--sabotage",
+        choices=["guard", "own-processes", "version-check"],
+        help="switch this off, and stop at the first violation",
+    )
     add("--soak", type=at_least(1000), metavar="RUNS", help="instead, see whether resources are level after so many")
     options = parser.parse_args(arguments)
     if unfit := [name for name in options.only if options.store not in KINDS[name].stores]:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from cronkit.errors import CronkitError
 from tests.chaos import judge
 from tests.chaos.backends import BACKENDS
-from tests.chaos.catalog import JOBS, PACED, RETRIED
+from tests.chaos.catalog import CRASH_CODE, HEALTHY, JOBS, PACED, RETRIED
 from tests.chaos.faults import KINDS, deal
 from tests.chaos.marks import uptime
 from tests.chaos.rig import PATIENCE, Rig
@@ -122,6 +122,7 @@ class Campaign:
     def _unsafe(self, attempts):
         yield from judge.overlaps(attempts, PACED)
         yield from judge.repeats(attempts, RETRIED)
+        yield from judge.shared_processes(attempts)
         yield from judge.falling_fences(attempts)
         yield from judge.early_starts(attempts, self._boot_time)
 
@@ -144,7 +145,9 @@ class Campaign:
         logs = [runner.log for replica in rig.replicas for runner in replica.runners]
         attempts, tasks, accounts = rig.marks.attempts(), client.tasks.values(), client.accounts(rig.erasures, logs)
         (self._folder / "accounts.txt").write_text(client.describe())
+        healthy = {name: client.entries[name].values() for name in HEALTHY}
         result.violations += [
+            *judge.failed_for_neighbours(healthy, [task for task in tasks if task.name != "crashing-task"], CRASH_CODE),
             *judge.unaccounted_ticks(attempts, accounts),
             *judge.unfinished_tasks(attempts, tasks, rig.erasures),
             *judge.not_resumed(attempts, JOBS, ended),

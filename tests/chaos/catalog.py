@@ -32,9 +32,19 @@ JOBS = {
     "gil-holding": Job("gil_holding", (3, 3), {}),
     "spawning": Job("spawning", (1, 1), {}),
     "forking": Job("forking", (4, 4), {"isolate": True}),
+    "crashing": Job("crashing", (1, 1), {}),
+    "blocking": Job("blocking", (4, 4), {"timeout": 0.5}),
+    "threaded": Job("threaded", (2, 2), {"timeout": 0.5, "backoff": [0]}),
+    "lazy": Job("lazy", (2, 2), {}),
+    "messy": Job("messy", (1, 1), {}),
     "rescheduled": Job("polite", (1, 2), {}),
     "dropped": Job("polite", (1, None), {}),
     "added": Job("awaiting", (None, 1), {}),
 }
 RETRIED = {name for name, job in JOBS.items() if "backoff" in job.options} | {"one-off", "recurring", "new-handler"}
+RETRIED |= {"crashing-task"}
+CRASH_CODE = 42
+"""No fault of the rig's ends a process with it."""
+HEALTHY = {"instant", "every-tick", "expiring", "polite", "queued", "marathon", "lazy", "messy", "rescheduled"}
+"""They never fail by themselves."""
 PACED = {"paced"}

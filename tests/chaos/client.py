@@ -46,6 +46,7 @@ class Client:
 
     def _add(self, number):
         name = ("paced", "one-off", "new-handler", "one-off")[number % 4] if number % 15 else "recurring"
+        name = "crashing-task" if number % 30 == 7 else name
         choose, label, options = self._random.choice, f"#{number}", {}
         args = {
             "label": label,
@@ -87,6 +88,7 @@ class Client:
         for info in self.app.tasks.list():
             if task := self.tasks.get(info.id):
                 task.status, task.lost = info.status, any(entry.status in STOPPED for entry in info.attempts)
+                task.attempts = info.attempts
                 self._copy_task(info)
 
     def describe(self):

@@ -107,6 +107,7 @@ KINDS = {
     "kill-worker": Kind(kill_process, 9, "worker"),
     "kill-guard": Kind(kill_process, 7, "guard"),
     "kill-child": Kind(kill_process, 3, "child"),
+    "kill-guard-parent": Kind(kill_process, 1, "guard-parent"),
     "stop-worker": Kind(stop_process, 12, "worker"),
     "stop-guard": Kind(stop_process, 12, "guard"),
     "stop-child": Kind(stop_process, 4, "child"),

@@ -47,6 +47,7 @@ class Task:
     """An attempt was lost or stopped, perhaps before its first line."""
     cancelled: bool = False
     """The rig asked for that."""
+    attempts: list = field(default_factory=list)
 
     @property
     def subject(self):
@@ -133,6 +134,30 @@ def unfinished_tasks(attempts, tasks, erasures):
         elif task.status not in ENDS and not is_erased(task, erasures):
             state = task.status or "gone"
             yield Violation("task lost", f"{task.subject}, acknowledged at {task.acknowledged:.3f}, is {state}")
+
+
+def shared_processes(attempts):
+    """Whatever one job does to its process, no other job may be there."""
+    for group in grouped([one for one in attempts if not one.task], lambda one: (one.replica, one.pid)).values():
+        for earlier, later in pairwise(group):
+            if later.started < earlier.last_seen and later.name != earlier.name:
+                yield Violation("neighbour", f"{later.name} {later} shared a process with {earlier.name} {earlier}")
+
+
+def _is_for_a_neighbour(entry, crash_code):
+    return entry.status == "lost" and (f"code {crash_code}" in entry.error or "killed to stop" in entry.error)
+
+
+def failed_for_neighbours(histories, tasks, crash_code):
+    """`histories` are of healthy jobs. A task that never crashes may be lost beside one, but is then tried at once."""
+    for name, entries in histories.items():
+        for entry in entries:
+            if entry.status in ("failed", "timed_out") or _is_for_a_neighbour(entry, crash_code):
+                yield Violation("neighbour", f"{name} {entry.status} at {entry.finished_at}: {entry.error}")
+    for task in tasks:
+        for entry in task.attempts:
+            if _is_for_a_neighbour(entry, crash_code) and entry.retry_at != entry.finished_at and not task.cancelled:
+                yield Violation("neighbour", f"{task.subject} paid a retry for attempt {entry.attempt}: {entry.error}")
 
 
 def idle(attempts, names):

@@ -67,17 +67,18 @@ class Replica(ExitStack):
         family = self.runner.family()
         if role in ("all", "coordinator"):
             return family if role == "all" else family[:1]
+        guards = self.runner.guards()
+        if role == "guard":
+            return list(guards.items())
         found = []
         for process in family[1:]:
-            with suppress(psutil.Error, ProcessLookupError):
-                if process.ppid() != family[0].pid:
-                    its_role, worker = "child", os.getpgid(process.pid)
-                elif "guard_process" in " ".join(command := process.cmdline()):
-                    its_role, worker = "guard", int(command[-1])
+            with suppress(ProcessLookupError):
+                if (leader := os.getsid(process.pid)) in guards:  # The template counts as a worker.
+                    its_role = "worker" if leader == process.pid else "child"
                 else:
-                    its_role, worker = "worker", process.pid
+                    its_role = "guard-parent" if leader == process.pid else None
                 if its_role == role:
-                    found.append((worker, process))
+                    found.append((leader, process))
         return found
 
     def kill(self, role):

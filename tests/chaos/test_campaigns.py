@@ -11,7 +11,7 @@ SHORT = {"seed": 1, "replicas": 3, "rate": 6}
 @pytest.mark.parametrize(
     ("store", "faults", "only"),
     [
-        ("redis", 21, ()),
+        ("redis", 22, ()),
         ("sentinel", 5, ("failover-frozen", "blackhole-link", "cut-link", "stop-coordinator", "kill-worker")),
         ("sqlite", 14, ()),
         ("postgresql", 12, ()),
@@ -35,6 +35,14 @@ def test_without_the_guard_a_frozen_runners_jobs_overlap(tmp_path):
     result = Campaign(settings, tmp_path / "sqlite").run()
 
     assert "overlap" in {violation.rule for violation in result.violations}
+
+
+def test_without_their_own_processes_jobs_are_at_their_neighbours_mercy(tmp_path):
+    settings = Settings("sqlite", 1000, **SHORT, seconds=120, only=("skew-clock",), sabotage="own-processes")
+
+    result = Campaign(settings, tmp_path / "sqlite").run()
+
+    assert "neighbour" in {violation.rule for violation in result.violations}
 
 
 def test_without_the_version_check_the_command_fails_and_keeps_its_evidence(tmp_path, monkeypatch, capsys):

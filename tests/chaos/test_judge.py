@@ -1,4 +1,5 @@
 import random
+from types import SimpleNamespace
 
 import pytest
 
@@ -107,6 +108,17 @@ def test_an_acknowledged_task_ends_unless_its_write_was_erased(facts, returned, 
     attempts = [attempt(11, task="#1", returned=one) for one in returned]
 
     assert rules(judge.unfinished_tasks(attempts, [Task("job", "#1", 10, 11, **facts)], erasures)) == found
+
+
+@pytest.mark.parametrize(
+    ("error", "retry_at", "of_jobs", "of_tasks"),
+    [("its worker exited with code 42", 5, 1, 0), ("its worker exited with code 42", 6, 1, 1), ("signal 9", 6, 0, 0)],
+)
+def test_healthy_work_never_pays_for_a_crash(error, retry_at, of_jobs, of_tasks):
+    entry = SimpleNamespace(status="lost", error=error, finished_at=5, retry_at=retry_at, attempt=1)
+
+    assert len(list(judge.failed_for_neighbours({"job": [entry]}, [], 42))) == of_jobs
+    assert len(list(judge.failed_for_neighbours({}, [Task("task", "#1", 0, 0, attempts=[entry])], 42))) == of_tasks
 
 
 def test_a_fleet_that_does_little_does_not_pass():

@@ -1,5 +1,11 @@
 """What a job starts is part of its attempt. What a library keeps for later is not."""
 
+import os
+import signal
+import time
+
+import pytest
+
 from tests.support import wait_until
 from tests.support.fleet import is_alive
 
@@ -12,12 +18,6 @@ LEAVERS = """
     def keep(thing):
         kept.append(thing)
         return thing
-
-    async def task():
-        keep(asyncio.create_task(nap()))
-
-    async def nap():
-        await asyncio.sleep(PAUSE)
 
     async def executor_from_loop():
         asyncio.get_running_loop().run_in_executor(None, time.sleep, PAUSE)
@@ -34,70 +34,167 @@ LEAVERS = """
         "system": lambda: os.system(f"sleep {PAUSE} &"),
         "fork": fork,
         "process": lambda: multiprocessing.Process(target=time.sleep, args=[PAUSE]).start(),
-        "task": task,
+        "spawn": lambda: os.posix_spawnp("sleep", ["sleep", str(PAUSE)], {}),
+        "own_group": lambda: subprocess.run(f"timeout 900 sleep {PAUSE} &", shell=True),
+        "thread": lambda: threading.Thread(target=time.sleep, args=[PAUSE]).start(),
+        "timer": lambda: threading.Timer(PAUSE, int).start(),
+        "thread_pool": lambda: keep(ThreadPoolExecutor()).submit(time.sleep, PAUSE),
+        "process_pool": lambda: keep(ProcessPoolExecutor(1)).submit(time.sleep, PAUSE),
+        "executor_from_loop": executor_from_loop,
     }
 """
 
 
-def test_an_attempt_lasts_until_what_it_left_has_ended(fleet):
+def leftovers_of(fleet):
+    return {job.name for job in fleet.app.status().jobs if job.has_leftovers}
+
+
+def test_a_result_stands_at_once_and_the_lock_is_kept_until_what_was_left_has_ended(fleet):
     fleet.write(
         LEAVERS
         + """
-    PAUSE = 0.7
-    JOBS |= {
-        "thread": lambda: threading.Thread(target=lambda: time.sleep(PAUSE)).start(),
-        "library_thread": lambda: threading.Thread(target=time.sleep, args=[PAUSE]).start(),
-        "timer": lambda: threading.Timer(PAUSE, int).start(),
-        "thread_pool": lambda: keep(ThreadPoolExecutor()).submit(time.sleep, PAUSE),
-        "process_pool": lambda: keep(ProcessPoolExecutor(1)).submit(time.sleep, PAUSE),
-        "pool": lambda: keep(multiprocessing.Pool(1)).apply_async(time.sleep, [PAUSE]),
-        "executor_from_loop": executor_from_loop,
-    }
+    PAUSE = 6
     for name, fn in JOBS.items():
-        app.add_job(name, "@manual", fn)
-    """
-    )
-    fleet.ready()
-    names = [job.name for job in fleet.app.status().jobs]
-    fleet.trigger(*names)
-    attempts = {name: fleet.attempts(name)[0] for name in names}
-    assert len(attempts) == 14
-    assert {name: one for name, one in attempts.items() if one.status != "ok" or one.duration < 0.69} == {}
-
-
-def test_an_abort_stops_what_was_left(fleet):
-    fleet.write(
-        LEAVERS
-        + """
-    PAUSE = 600
-    for name, fn in JOBS.items():
-        app.add_job(name, "@manual", fn)
+        app.add_job(name, "@manual", fn, lease=4)
     """
     )
     runner = fleet.ready()
     names = [job.name for job in fleet.app.status().jobs]
     fleet.trigger(*names)
+    attempts = {name: fleet.attempts(name)[0] for name in names}
+    assert len(attempts) == 13 and {one.status for one in attempts.values()} == {"ok"}
+    assert leftovers_of(fleet) == set(names)
+    assert "left work running" in fleet.cli("status", "child").stdout
     for name in names:
-        runner.wait_for_log(f"{name!r} has returned, but keeps its lock")
-    family = runner.family()
-    for name in names:
-        fleet.app.abort(name)
-    assert [fleet.attempts(name)[0].status for name in names] == ["aborted"] * 7
-    assert "has not stopped" not in runner.log
-    assert len([one for one in family if is_alive(one.pid)]) == 3
+        wait_until(lambda name=name: name not in leftovers_of(fleet))
+        assert time.time() >= attempts[name].started_at.timestamp() + 5.9
+    assert "WARNING '" not in runner.log
+
+
+def test_what_was_left_is_stopped_before_the_next_attempt_on_any_runner(fleet):
+    fleet.write(
+        LEAVERS
+        + """
+    import psutil
+
+    PAUSE = 600
+
+    def job(ctx):
+        earlier = {one["pid"] for one in map(json.loads, open(os.environ["MARKS"])) if one["name"] == ctx.name}
+        alive = [one for one in psutil.process_iter(["status"]) if one.info["status"] != "zombie"]
+        mark("began", ctx, overlaps=[one.pid for one in alive if session_of(one.pid) in earlier])
+        return JOBS[ctx.name]()
+
+    def session_of(pid):
+        try:
+            return os.getsid(pid)
+        except OSError:
+            return None
+
+    JOBS["pool"] = lambda: keep(multiprocessing.Pool(1)).apply_async(time.sleep, [PAUSE])
+    open(os.environ["MARKS"], "a").close()
+    for name in JOBS:
+        app.add_job(name, "@manual", job)
+    """
+    )
+    runners = [fleet.ready(), fleet.ready()]
+    names = [job.name for job in fleet.app.status().jobs]
+    for count in (1, 2):
+        fleet.trigger(*names)
+        assert {fleet.attempts(name, count)[-1].status for name in names} == {"ok"}
+    assert [one.overlaps for one in fleet.marks("began")] == [[]] * 28
+    log = "".join(runner.log for runner in runners)
+    assert all(f"{name!r} has returned, but left " in log for name in names)
+    assert "(sleep) running" in log and "left the thread 'Thread-1 (sleep)'" in log
+
+
+@pytest.mark.parametrize("options", [[], ["--memory=1MB"]], ids=["own", "shared"])
+def test_a_lazily_started_client_never_blocks_a_job(fleet, options):
+    fleet.write("""
+        import functools, threading
+
+        @functools.cache
+        def client(daemon):
+            threading.Thread(target=threading.Event().wait, daemon=daemon).start()
+
+        @functools.cache
+        def async_client():
+            return asyncio.create_task(asyncio.Event().wait())
+
+        async def on_the_loop():
+            async_client()
+
+        for name, fn in {"thread": lambda: client(None), "daemon": lambda: client(True), "task": on_the_loop}.items():
+            app.add_job(name, "*/2 * * * * *", fn, backoff=[0])
+    """)
+    runner = fleet.ready("--grace=0", *options)
+    for name in ("thread", "daemon", "task"):
+        fleet.attempts(name, 3)
+    assert runner.stop() == 0
+    assert {one.status for name in ("thread", "daemon", "task") for one in fleet.attempts(name)[:3]} == {"ok"}
+    assert not any(job.skipped for job in fleet.app.status().jobs)
+    assert "'daemon' has returned" not in runner.log and "'task' has returned" not in runner.log
+
+
+def test_a_one_off_task_is_finished_at_once_and_what_it_left_is_stopped_later(fleet):
+    fleet.write("""
+        import subprocess
+
+        app.task("leave")(lambda: subprocess.Popen(["sleep", "600"]).pid)
+        app.task("neighbour")(lambda: wait_for_file("go"))
+    """)
+    runner = fleet.ready()
+    neighbour = fleet.app.tasks.add("neighbour")
+    task = fleet.finished(fleet.app.tasks.add("leave"))
+    assert task.status == "ok" and is_alive(task.result)
+    wait_until(lambda: not is_alive(task.result), 20)
+    runner.wait_for_log(f"left process {task.result} (sleep) running")
+    fleet.touch("go")
+    assert [one.status for one in fleet.finished(neighbour).attempts] == ["ok"]
+
+
+def test_an_isolated_job_waits_a_moment_for_its_daemons_and_a_detached_process_lives_on(fleet):
+    fleet.write("""
+        import subprocess, threading
+
+        @cron("isolated", "@manual", isolate=True)
+        def isolated():
+            threading.Thread(target=lambda: time.sleep(0.5) or mark("daemon") or time.sleep(600), daemon=True).start()
+            mark("detached", child=subprocess.Popen(["sleep", "30"], start_new_session=True).pid)
+    """)
+    fleet.ready()
+    fleet.trigger("isolated")
+    (daemon,), (detached,) = fleet.wait_for(1, "daemon"), fleet.marks("detached")
+    wait_until(lambda: not is_alive(daemon.pid) and not leftovers_of(fleet))
+    assert is_alive(detached.child)
+    os.kill(detached.child, signal.SIGKILL)
+
+
+def test_once_waits_for_what_was_left_only_for_its_grace(fleet):
+    fleet.write("""
+        import threading
+
+        @cron("job", between("1h", "2h"))
+        def job():
+            threading.Timer(0.3, mark, ["soon"]).start()
+            threading.Timer(600, mark, ["never"]).start()
+    """)
+    result = fleet.cli("run", "jobs", "--once", "--grace=1.5s")
+    assert result.returncode == 0 and "all that was due has run" in result.stderr
+    assert [one.what for one in fleet.marks()] == ["soon"] and not leftovers_of(fleet)
 
 
 def test_a_fork_does_not_hang_a_neighbours_subprocess(fleet):
     fleet.write("""
         import multiprocessing, subprocess
 
-        @cron("spawn", "@manual")
+        @app.task("spawn")
         def spawn():
             while not os.path.exists("forked"):
                 subprocess.run(["true"])
                 mark("spawned")
 
-        @cron("fork", "@manual")
+        @app.task("fork")
         def fork():
             for _ in range(20):
                 multiprocessing.Process(target=time.sleep, args=[600]).start()
@@ -105,10 +202,10 @@ def test_a_fork_does_not_hang_a_neighbours_subprocess(fleet):
             open("forked", "w").close()
     """)
     fleet.ready()
-    fleet.trigger("spawn")
+    spawn = fleet.app.tasks.add("spawn")
     fleet.wait_for(1, "spawned")
-    fleet.trigger("fork")
-    assert fleet.attempts("spawn")[0].status == "ok"
+    fleet.app.tasks.add("fork")
+    assert fleet.finished(spawn).status == "ok"
 
 
 def test_what_libraries_keep_for_later_holds_no_lock(fleet):
@@ -138,6 +235,10 @@ def test_what_libraries_keep_for_later_holds_no_lock(fleet):
             one.start()
             return one
 
+        def spawned_pool():
+            with spawning.Pool(1) as pool:
+                pool.map(abs, [1])
+
         def abandoned_pool():
             with multiprocessing.Pool(1) as pool:
                 pool.apply_async(time.sleep, [600])
@@ -155,10 +256,8 @@ def test_what_libraries_keep_for_later_holds_no_lock(fleet):
         for name, fn in {
             "thread_pool": lambda: lazily(ThreadPoolExecutor).submit(int).result(),
             "process_pool": lambda: lazily(ProcessPoolExecutor, 1).submit(os.system, "true").result(),
-            "pool": lambda: list(lazily(multiprocessing.Pool, 1).imap(abs, [1, 2])),
-            "spawned_pool": lambda: lazily(spawning.Pool, 1).map(abs, [1]),
+            "spawned_pool": spawned_pool,
             "threads": lambda: lazily(multiprocessing.pool.ThreadPool, 1).map(abs, [1]),
-            "manager": lambda: lazily(multiprocessing.Manager).dict(),
             "queue": lambda: lazily(multiprocessing.Queue).put(1),
             "listener": lambda: lazily(listener),
             "daemon": lambda: threading.Thread(target=lambda: time.sleep(600), daemon=True).start(),
@@ -174,6 +273,8 @@ def test_what_libraries_keep_for_later_holds_no_lock(fleet):
         for count in (1, 2):
             fleet.trigger(job.name)
             assert fleet.attempts(job.name, count)[-1].error is None
+    wait_until(lambda: not leftovers_of(fleet))
+    assert "has returned, but" not in runner.log
     family = runner.family()
     assert runner.stop() == 0
     wait_until(lambda: not any(is_alive(one.pid) for one in family))

@@ -87,5 +87,6 @@ def test_steady_work_keeps_its_workers(fleet):
     runner = fleet.start()
     for name in ("short", "long", "alone"):
         fleet.wait_for(6, "ran", name=name)
-    assert len(fleet.marks("imported")) == 3
-    assert len(runner.family()) == 7
+    assert len(fleet.marks("imported")) == 1
+    assert len({one.pid for one in fleet.marks("ran")}) == len({(one.name, one.pid) for one in fleet.marks("ran")}) == 3
+    assert len(runner.guards()) == 5  # With the template and a spare.

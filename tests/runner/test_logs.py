@@ -1,11 +1,14 @@
 import json
 import re
 
+import pytest
+
 from tests.support import wait_until
 from tests.support.fleet import CRONKIT
 
 
-def test_output_is_kept_for_the_attempt_that_wrote_it(fleet):
+@pytest.mark.parametrize("options", [[], ["--memory=1MB"]], ids=["own", "shared"])
+def test_output_is_kept_for_the_attempt_that_wrote_it(fleet, options):
     fleet.write("""
         import logging, sys, threading
         from concurrent.futures import ThreadPoolExecutor
@@ -36,19 +39,19 @@ def test_output_is_kept_for_the_attempt_that_wrote_it(fleet):
             ctx.log.info("\\x1b[2Jlogged")
             raise ValueError("\\x1b[2Jraised")
     """)
-    runner = fleet.ready()
+    runner = fleet.ready(*options)
     names = ["job1", "job2", "job3", "job4"]
     fleet.trigger(*names, "silent", "escapes")
     for name in names:
         fleet.attempts(name)
         (log,) = wait_until(lambda name=name: [one for one in fleet.app.logs(name) if one.text.count("\n") >= 21])
-        assert re.findall(r"job\d", log.text) == [name] * 21
+        assert re.findall(r"job\d$", log.text, re.MULTILINE) == [name] * 21
         assert runner.log.count(name) >= 21
     assert runner.log.count("INFO    job3: job3\n") == 10
     fleet.attempts("silent")
     assert fleet.app.logs("silent") == []
 
-    fleet.attempts("escapes")
+    fleet.output("escapes", "raised")
     shown = fleet.cli("logs", "escapes").stdout
     assert r"\x1b[2Jlogged" in shown and r"ValueError: \x1b[2Jraised" in shown and "Traceback" in shown
     assert "\x1b" not in shown + runner.log

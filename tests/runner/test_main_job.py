@@ -212,8 +212,8 @@ def test_processes_concurrency_and_only(fleet):
         for name in "abcde":
             app.add_job(name, "*/2 * * * * *", work)
     """)
-    runner = fleet.start("--processes", "2", "--concurrency", "3", *(f"--only={name}" for name in "abcd"))
-    wait_until(lambda: len({one.pid for one in fleet.marks("began")}) == 2, 30)
+    runner = fleet.start("--processes=2", "--memory=1MB", "--concurrency=3", *(f"--only={name}" for name in "abcd"))
+    wait_until(lambda: len({one.pid for one in fleet.marks("began")}) == 3, 30)  # One job always has its own.
     fleet.wait_for(8, "ended")
     assert runner.stop() == 0
     running = most = 0
@@ -222,7 +222,7 @@ def test_processes_concurrency_and_only(fleet):
         most = max(most, running)
     assert most == 3
     assert {one.name for one in fleet.marks()} == set("abcd")
-    assert len({one.pid for one in fleet.marks()}) == 2
+    assert len({one.pid for one in fleet.marks()}) == 3
 
 
 def test_overlapping_callers_of_once_share_what_is_due(tmp_path, store_url):

@@ -15,8 +15,8 @@ from cronkit.runner.scheduling import due_jobs, due_tasks
 from cronkit.runner.processes.pool import WorkerPool
 
 pools, spared = [], set()
-available, make_claim = WorkerPool.available, due_tasks.make_claim
-WorkerPool.available = lambda pool, placement: pools.append(pool) or available(pool, placement)
+gives_own, make_claim = WorkerPool.gives_own, due_tasks.make_claim
+WorkerPool.gives_own = lambda pool, placement: pools.append(pool) or gives_own(pool, placement)
 
 def kill_workers_first(stored, spec, *rest):
     if spec.name not in spared and pools:

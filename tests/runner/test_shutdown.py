@@ -71,7 +71,7 @@ def test_a_second_signal_aborts_now_and_a_slow_hook_still_hears_of_it(fleet):
     runner.wait_for_log("Stopping.")
     runner.process.send_signal(signal.SIGINT)
     assert runner.process.wait(8) == 0
-    assert [one.what for one in fleet.marks()] == ["began", "failure", "shutdown"]
+    assert [one.what for one in fleet.marks(pid=fleet.marks("failure")[0].pid)] == ["failure", "shutdown"]
     assert fleet.marks("failure")[0].status == fleet.attempts("long")[0].status == "interrupted"
     assert "To rerun it: cronkit trigger long" in runner.log
 

@@ -1,17 +1,24 @@
 """Timeouts, aborts and crashes."""
 
 import os
+import re
 import signal
+import socket
+import sys
+from pathlib import Path
 
 import psutil
 
+from cronkit.runner.processes import guard_process
+from cronkit.runner.processes.guard import socket_pair
+from cronkit.runner.processes.process_worker import Sender
 from tests.support import wait_until
 from tests.support.fleet import is_alive
 
 
 def test_timeouts_are_enforced_on_any_code(fleet):
     fleet.write("""
-        import ctypes, subprocess
+        import re, subprocess
 
         @cron("polite", "@manual", timeout=0.2, backoff=[0])
         def polite(ctx):
@@ -30,9 +37,9 @@ def test_timeouts_are_enforced_on_any_code(fleet):
         @cron("gil", "@manual", timeout=0.2, isolate=True)
         def gil(ctx):
             mark("began", ctx)
-            ctypes.PyDLL(None).sleep(60)
+            re.match("(a+)+$", "a" * 99 + "b")
     """)
-    fleet.ready()
+    runner = fleet.ready()
     fleet.trigger("polite", "cancelled", "deaf", "gil")
     attempts = {name: fleet.attempts(name)[0] for name in ("polite", "cancelled", "deaf", "gil")}
     assert {(one.status, one.error) for one in attempts.values()} == {("timed_out", "timed out after 200ms")}
@@ -41,11 +48,13 @@ def test_timeouts_are_enforced_on_any_code(fleet):
     assert len(fleet.attempts("polite", 2)) == 2
     (deaf,), (gil,) = fleet.marks("began", name="deaf"), fleet.marks("began", name="gil")
     assert not any(map(is_alive, [deaf.pid, deaf.child, gil.pid]))
+    for name in ("polite", "cancelled", "deaf", "gil"):
+        assert re.search(rf'jobs.py", line \d+,? in {name}', runner.log) and fleet.output(name, f"in {name}")
 
 
-def test_stubborn_code_keeps_its_lock_until_its_neighbours_finish(fleet):
+def test_a_cancelled_task_that_will_not_stop_keeps_its_lock_until_its_neighbours_finish(fleet):
     fleet.write("""
-        @cron("stubborn", "@manual")
+        @app.task("stubborn")
         async def stubborn(ctx):
             mark("began", ctx)
             while True:
@@ -54,27 +63,24 @@ def test_stubborn_code_keeps_its_lock_until_its_neighbours_finish(fleet):
                 except asyncio.CancelledError:
                     pass
 
-        @cron("neighbour", "@manual")
+        @app.task("neighbour")
         def neighbour(ctx):
             mark("began", ctx)
-            while not os.path.exists("go"):
-                time.sleep(0.02)
+            wait_for_file("go")
 
-        @cron("newcomer", "@manual")
-        def newcomer(ctx):
-            mark("newcomer")
+        app.task("newcomer")(lambda: mark("newcomer"))
     """)
-    runner = fleet.ready()
-    fleet.trigger("stubborn", "neighbour")
+    runner, tasks = fleet.ready(), fleet.app.tasks
+    stubborn, neighbour = tasks.add("stubborn"), tasks.add("neighbour")
     (pid,) = {one.pid for one in fleet.wait_for(2, "began")}
-    fleet.app.abort("stubborn")
+    tasks.cancel(stubborn)
     runner.wait_for_log("It is killed once the runs beside it have finished")
-    assert fleet.app.trigger("newcomer", wait=True).result.status == "ok"
+    assert fleet.finished(tasks.add("newcomer")).status == "ok"
     assert fleet.marks("newcomer")[0].pid != pid
-    assert fleet.app.status("stubborn").jobs[0].state == "running"
-    (fleet.folder / "go").touch()
-    assert fleet.attempts("neighbour")[0].status == "ok"
-    assert fleet.attempts("stubborn")[0].status == "aborted"
+    assert tasks.get(stubborn).status == "running"
+    fleet.touch("go")
+    assert [one.status for one in fleet.finished(neighbour).attempts] == ["ok"]
+    assert fleet.finished(stubborn).status == "cancelled"
     assert not is_alive(pid)
 
 
@@ -90,17 +96,18 @@ def test_a_held_gil_or_a_blocked_loop_keeps_its_lease(fleet):
         async def block():
             time.sleep(4)
 
-        @cron("blocker", "@manual")
+        @app.task("blocker")
         async def blocker():
             await asyncio.gather(block())
 
-        @cron("innocent", "@manual")
+        @app.task("innocent")
         async def innocent():
             await asyncio.sleep(1)
     """)
     runner = fleet.ready()
-    fleet.trigger("gil", "innocent", "blocker")
-    assert [fleet.attempts(name)[0].status for name in ("gil", "blocker", "innocent")] == ["ok"] * 3
+    fleet.trigger("gil")
+    ids = fleet.app.tasks.add_many([{"name": "innocent"}, {"name": "blocker"}])
+    assert [fleet.attempts("gil")[0].status, *(fleet.finished(one).status for one in ids)] == ["ok"] * 3
     assert len(fleet.marks("gil")) == 1
     assert runner.log.count("has blocked the event loop") == 1
     assert "'blocker' has blocked the event loop" in runner.log
@@ -118,7 +125,7 @@ def test_exits_and_crashes_are_failures_and_the_runner_goes_on(fleet):
             raise Empty
 
         async def async_exit():
-            sys.exit(0)
+            sys.exit("no")
 
         def segfault():
             resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
@@ -144,7 +151,7 @@ def test_exits_and_crashes_are_failures_and_the_runner_goes_on(fleet):
     results = [fleet.app.trigger(name, wait=True).result for name in names]
     assert [(one.status, one.error) for one in results] == [
         ("failed", "SystemExit: 3"),
-        ("failed", "SystemExit: 0"),
+        ("failed", "SystemExit: no"),
         ("failed", "Empty"),
         ("ok", None),
         ("lost", "its worker was killed by signal 11 (Segmentation fault)"),
@@ -165,8 +172,7 @@ def test_a_killed_or_frozen_worker_or_guard_is_replaced(fleet):
     runner = fleet.ready()
 
     def guard_of(pid):
-        (guard,) = [one for one in runner.family() if is_alive(one.pid) and one.cmdline()[-1:] == [str(pid)]]
-        return guard.pid
+        return runner.guards()[pid].pid
 
     fleet.trigger("job")
     faults = [(find, number) for number in (signal.SIGKILL, signal.SIGSTOP) for find in (int, guard_of)]
@@ -190,7 +196,7 @@ def test_an_idle_worker_with_a_frozen_guard_starts_nothing(fleet):
     """)
     runner = fleet.ready()
     fleet.app.trigger("job", wait=True)
-    (guard,) = [one for one in runner.family() if "guard_process" in " ".join(one.cmdline())]
+    guard = runner.guards()[fleet.marks("ran")[0].pid]
     guard.suspend()
     result = fleet.app.trigger("job", wait=True).result
     assert (result.status, result.attempt) == ("ok", 1)
@@ -199,22 +205,56 @@ def test_an_idle_worker_with_a_frozen_guard_starts_nothing(fleet):
     wait_until(lambda: not psutil.pid_exists(guard.pid))
 
 
-def test_a_worker_that_cannot_import_is_tried_until_it_can(fleet):
+def test_a_guard_kills_subprocesses_where_the_kernel_signals_only_the_worker(fleet):
+    """As gVisor's does. The coordinator is frozen, so it cannot help."""
+    script = Path(guard_process.__file__).read_text()
+    assert "F_SETOWN, -worker" in script
+    (fleet.folder / "gvisor.py").write_text(script.replace("F_SETOWN, -worker", "F_SETOWN, worker"))
     fleet.write("""
-        import threading
+        import subprocess
 
-        if os.path.exists("broken"):
-            threading.Thread(target=time.sleep, args=[60]).start()
-            raise RuntimeError("half deployed")
-
-        @cron("job", "* * * * * *")
+        @cron("job", "@manual", lease=3)
         def job():
-            mark("ran")
+            commands = ["sleep", "60"], ["timeout", "60", "sleep", "60"]  # The second makes a group of its own.
+            mark("began", children=[subprocess.Popen(command).pid for command in commands])
+            time.sleep(60)
     """)
-    runner = fleet.start()
-    pid = fleet.wait_for(1, "ran")[0].pid
-    (fleet.folder / "broken").touch()
-    os.kill(pid, signal.SIGKILL)
-    wait_until(lambda: runner.log.count("RuntimeError: half deployed") >= 2, 30)
-    (fleet.folder / "broken").unlink()
-    wait_until(lambda: fleet.marks("ran")[-1].pid != pid, 30)
+    patch = "from cronkit.runner.processes import guard; guard._SCRIPT = 'gvisor.py'"
+    runner = fleet.spawn([sys.executable, "-c", f"{patch}; from cronkit.cli import main; main()", "run", "jobs"])
+    runner.wait_for_log("Job job")
+    wait_until(lambda: fleet.cli("trigger", "job").returncode == 0)
+    (began,) = fleet.wait_for(1, "began")
+    runner.process.send_signal(signal.SIGSTOP)
+    wait_until(lambda: not any(map(is_alive, [began.pid, *began.children])))
+
+
+def test_a_worker_that_does_not_read_never_holds_up_the_sender():
+    """With no help from MSG_DONTWAIT, which macOS ignores."""
+    ours, theirs = socket_pair()
+    ours.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 8192)
+
+    class IgnoresFlags:
+        fileno = ours.fileno
+
+        def send(self, data, flags=0):
+            return ours.send(data)
+
+    sender, pieces = Sender(IgnoresFlags()), [bytes([number]) * 100_000 for number in range(20)]
+    for piece in pieces:
+        sender.send(piece)
+    with ours, theirs, theirs.makefile("rb") as stream:
+        assert stream.read(2_000_000) == b"".join(pieces)
+
+
+def test_a_job_that_writes_to_its_workers_socket_fails_alone(fleet):
+    fleet.write("""
+        import psutil
+
+        @cron("vandal", "@manual")
+        def vandal():
+            for connection in psutil.Process().net_connections("unix"):
+                os.write(connection.fd, b"some words of its own")
+            time.sleep(60)
+    """)
+    fleet.ready()
+    assert fleet.app.trigger("vandal", wait=True).result.status == "lost"

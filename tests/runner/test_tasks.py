@@ -4,10 +4,6 @@ from tests.support import wait_until
 from tests.support.fleet import Fleet
 
 
-def ended(fleet, task_id):
-    return wait_until(lambda: (task := fleet.app.tasks.get(task_id)).finished_at and task, 30)
-
-
 def test_the_life_of_a_task(tmp_path, store_url):
     with Fleet(tmp_path, store_url) as fleet:
         fleet.write("""
@@ -40,18 +36,18 @@ def test_the_life_of_a_task(tmp_path, store_url):
         stale = tasks.add("add", args={"a": 0, "b": 0}, expires="1ms")
         fleet.ready()
         recurring = tasks.add("flaky", cron="* * * * * *")
-        delayed = ended(fleet, tasks.add("add", args={"a": 1, "b": 2}, delay=0.3))
+        delayed = fleet.finished(tasks.add("add", args={"a": 1, "b": 2}, delay=0.3))
         assert (delayed.status, delayed.result) == ("ok", {"sum": 3})
         assert (delayed.attempts[0].started_at - delayed.created_at).total_seconds() >= 0.299
-        assert ended(fleet, stale).status == "expired"
-        assert ended(fleet, tasks.add("odd")).status == "ok"
-        mismatched = ended(fleet, tasks.add("flaky", args={"surplus": 1}))
+        assert fleet.finished(stale).status == "expired"
+        assert fleet.finished(tasks.add("odd")).status == "ok"
+        mismatched = fleet.finished(tasks.add("flaky", args={"surplus": 1}))
         assert mismatched.status == "failed" and "surplus" in mismatched.error
 
-        parent = ended(fleet, tasks.add("parent", tags={"user": "U1"}))
+        parent = fleet.finished(tasks.add("parent", tags={"user": "U1"}))
         assert [one.status for one in parent.attempts] == ["failed", "failed", "ok"]
         (child,) = {one.child for one in fleet.marks("parent")}
-        child = ended(fleet, child)
+        child = fleet.finished(child)
         assert (child.result, child.tags, len(child.attempts)) == ({"sum": 4}, {"user": "U1"}, 1)
 
         replaced = tasks.add("wait", args={"word": "old"}, key="k")
@@ -61,7 +57,7 @@ def test_the_life_of_a_task(tmp_path, store_url):
         began = fleet.wait_for(1, "began", word="new")[0]
         assert fleet.marks("ended", word="old", reason=None)[0].at <= began.at
         assert tasks.cancel(replaced, reason="not wanted") == 1
-        cancelled = ended(fleet, replaced)
+        cancelled = fleet.finished(replaced)
         assert (cancelled.status, cancelled.cancel_reason) == ("cancelled", "not wanted")
         assert fleet.marks("ended", word="new")[0].reason == "not wanted"
 
@@ -111,7 +107,7 @@ def test_a_paced_handler_takes_one_task_at_a_time_across_runners(fleet):
     for runner in [fleet.start() for _ in range(3)]:
         runner.wait_for_log("Task handlers: fetch")
     ids = fleet.app.tasks.add_many([{"name": "fetch", "args": {"number": number}} for number in range(10)])
-    assert [ended(fleet, one).status for one in ids] == ["ok", "ok", "failed", *["ok"] * 7]
+    assert [fleet.finished(one).status for one in ids] == ["ok", "ok", "failed", *["ok"] * 7]
     fetched = fleet.marks("fetch")
     assert [one.number for one in fetched] == list(range(10))
     assert min(b.began - a.at for a, b in pairwise(fetched)) >= 0.199

@@ -32,6 +32,11 @@ def mark(what, ctx=None, **more):
         line |= {"name": ctx.name, "tick": ctx.scheduled_at.timestamp(), "attempt": ctx.attempt, "fence": ctx.fence}
     with open(os.environ["MARKS"], "a") as file:
         file.write(json.dumps(line) + "\\n")
+
+
+def wait_for_file(name):
+    while not os.path.exists(name):
+        time.sleep(0.02)
 '''
 
 
@@ -56,6 +61,15 @@ class Runner:
             if self.process.poll() is None:
                 return [coordinator := psutil.Process(self.process.pid), *coordinator.children(recursive=True)]
         return []
+
+    def guards(self):
+        """By the process id of the worker, or the template, that each one guards."""
+        found = {}
+        for process in self.family():
+            with suppress(psutil.NoSuchProcess):
+                if (name := process.name()).startswith("guard ") and is_alive(process.pid):
+                    found[int(name.removeprefix("guard "))] = process
+        return found
 
     def signal_all(self, number):
         for process in self.family():
@@ -139,6 +153,16 @@ class Fleet:
     def trigger(self, *jobs):
         for job in jobs:
             self.app.trigger(job)
+
+    def finished(self, task_id, timeout=30):
+        return wait_until(lambda: (task := self.app.tasks.get(task_id)).finished_at and task, timeout)
+
+    def output(self, job, words):
+        """The newest attempt's stored output, once it has these words."""
+        return wait_until(lambda: next((log.text for log in self.app.logs(job)[:1] if words in log.text), None))
+
+    def touch(self, name):
+        (self.folder / name).touch()
 
     def attempts(self, job, count=1, timeout=30):
         """At least `count` finished attempts, oldest first."""

@@ -76,6 +76,8 @@ def job_status(record: Record, has_runner: bool, now: int) -> JobStatus:
         dropped_at=moment_or_none(record.dropped),
         overdue=is_overdue(record, has_runner, now),
         failed=is_failed(record, has_runner),
+        has_leftovers=now < record.kept_until,
+        capture=record.plan.capture,
     )
 
 

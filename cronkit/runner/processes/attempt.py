@@ -1,10 +1,13 @@
 """The coordinator's view of an attempt that it runs."""
 
+import psutil
+
 from cronkit.policy.leases import stop_margin
 from cronkit.policy.outcomes import StopRequest
 from cronkit.policy.records import Record, RunState
 from cronkit.runner.processes.handle import Worker
 from cronkit.uptime import NEVER
+from cronkit.worker.capture import Capture
 from cronkit.worker.protocol import Done, Spec, Start
 
 
@@ -16,11 +19,23 @@ class ActiveAttempt:
     started: float
     timeout_at = NEVER
     stop_request: StopRequest | None = None
+    answer_by = NEVER
+    """When the coordinator stops waiting for the worker to act on the request."""
     kill_at = NEVER
     """When its time to stop by itself is up."""
     ignores_stop = False
+    is_urgent = False
+    """Neighbours that can be run again are killed with it, rather than waited for."""
     lock_is_lost = False
+    detached: tuple[psutil.Process, ...] = ()
+    output: Capture | None = None
     done: Done | None = None
+    has_result = False
+    """Its result has been passed on to be stored. Only its leftovers remain."""
+    wanted_at = NEVER
+    """When its leftovers must make way."""
+    awaits_exit = False
+    """It is over once its worker is gone."""
 
     # Set by `Leases`.
     deadline: float

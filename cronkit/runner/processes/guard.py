@@ -1,28 +1,90 @@
 """The coordinator's end of a worker's guard, which stops the worker's code before its lease can end."""
 
+import os
 import socket
 import subprocess
-import sys
+import threading
+from contextlib import suppress
 from pathlib import Path
 
+from cronkit.runner.processes.interpreter import python
 from cronkit.uptime import NEVER, uptime
+from cronkit.worker.family import is_frozen
 
 _SCRIPT = Path(__file__).with_name("guard_process.py")
+_ORDER_SIZE = 4
 _REPLY_SECONDS = 1
 _LEAST_EXTENSION = 100
 
 
 class Guard:
-    def __init__(self, group: int) -> None:
-        self.deadline = NEVER
+    deadline = NEVER
+
+    @property
+    def has_expired(self) -> bool:
+        """The worker has been killed for it."""
+        return False
+
+    def set(self, deadline: float) -> None:
+        raise NotImplementedError
+
+    def confirm(self) -> bool:
+        """Wait until the deadline is in force. No attempt may start before that."""
+        return True
+
+
+class GuardParent:
+    """The tiny process that guards are forked from, so that each costs little time and memory."""
+
+    def __init__(self) -> None:
+        self._running: tuple[subprocess.Popen[bytes], socket.socket] | None = None
+        self._lock = threading.RLock()
+
+    def start_guard(self, worker: int, orders: socket.socket) -> None:
+        with self._lock:
+            if self._running and (self._running[0].poll() is not None or is_frozen(self._running[0].pid)):
+                self.close()
+            if self._running is None:
+                ours, theirs = socket_pair()
+                with theirs:
+                    command = [python(), "-I", "-S", str(_SCRIPT)]
+                    process = subprocess.Popen(
+                        command, stdin=theirs.fileno(), stdout=subprocess.DEVNULL, start_new_session=True
+                    )
+                self._running = process, ours
+            socket.send_fds(self._running[1], [worker.to_bytes(_ORDER_SIZE)], [orders.fileno()])
+
+    def end_guard(self, worker: int) -> None:
+        with self._lock, suppress(OSError):
+            if self._running:
+                self._running[1].send((-worker).to_bytes(_ORDER_SIZE, signed=True))
+
+    def close(self) -> None:
+        """Its guards go on. The next one is forked from a new parent."""
+        with self._lock:
+            if self._running:
+                (process, orders), self._running = self._running, None
+                process.kill()
+                process.wait()
+                orders.close()
+
+
+def socket_pair() -> tuple[socket.socket, socket.socket]:
+    """Our end never blocks. The other always does, whatever default a host has set."""
+    ours, theirs = socket.socketpair()
+    ours.setblocking(False)
+    os.set_blocking(theirs.fileno(), True)
+    return ours, theirs
+
+
+class ProcessGuard(Guard):
+    def __init__(self, parent: GuardParent, worker: int) -> None:
+        self._parent, self._worker = parent, worker
         self._replies_awaited = 0
-        self._socket, theirs = socket.socketpair()
-        with theirs:
-            command = [sys.executable, "-I", "-S", str(_SCRIPT), str(group)]
-            self._process = subprocess.Popen(
-                command, stdin=theirs.fileno(), stdout=theirs.fileno(), start_new_session=True
-            )
+        self._socket, theirs = socket_pair()
         self._socket.settimeout(_REPLY_SECONDS)
+        with theirs, suppress(OSError):  # Then it does not answer, and its worker is replaced.
+            parent.start_guard(worker, theirs)
 
     @property
     def has_expired(self) -> bool:
@@ -40,10 +102,9 @@ class Guard:
             try:
                 self._socket.sendall(order.encode())
             except OSError:
-                self._process.kill()
+                self._parent.end_guard(self._worker)
 
     def confirm(self) -> bool:
-        """Wait until the deadline is in force. No attempt may start before that."""
         try:
             while self._replies_awaited and (replies := self._socket.recv(self._replies_awaited)):
                 self._replies_awaited -= len(replies)
@@ -52,6 +113,5 @@ class Guard:
         return not self._replies_awaited and not self.has_expired
 
     def close(self) -> None:
-        self._process.kill()
-        self._process.wait()
+        self._parent.end_guard(self._worker)
         self._socket.close()

@@ -1,55 +1,73 @@
 """Starting attempts, and seeing that they stop: by their signal first, then by force."""
 
 import logging
+import signal
 from collections import Counter
 from collections.abc import Collection
 
 from cronkit.durations import SECOND, format_ms
 from cronkit.policy.events import Finish, HandBack
-from cronkit.policy.outcomes import StopRequest, outcome
+from cronkit.policy.leases import TIME_TO_STOP
+from cronkit.policy.outcomes import StopRequest, stopped_as
 from cronkit.policy.records import Outcome
 from cronkit.runner.processes.attempt import ActiveAttempt
 from cronkit.runner.processes.handle import Worker
-from cronkit.runner.processes.pool import ISOLATED, WorkerPool
+from cronkit.runner.processes.placement import Placement
+from cronkit.runner.processes.pool import WorkerPool
+from cronkit.runner.state.output_writer import OutputWriter
 from cronkit.runner.state.result_writer import ResultWriter
 from cronkit.runner.store_clock import StoreClock
+from cronkit.storage.output import Text
 from cronkit.uptime import NEVER, uptime
+from cronkit.worker import family
+from cronkit.worker.capture import Capture
 from cronkit.worker.protocol import Done, Poll, Stop
 
 log = logging.getLogger("cronkit")
 
-TIME_TO_STOP = 5 * SECOND
 LEASE_ENDING = "its lease could not be renewed"
 _POLL_INTERVAL = SECOND
+_ANSWER_TIME = SECOND
+_TIME_TO_KILL_SUBPROCESSES = SECOND // 2
+"""A shared worker does that itself, which may spare it."""
 _TOO_SLOW = "%r was handed back unstarted, as the claim took most of its %s lease. If this recurs, lengthen the lease."
 
 
 class Supervisor:
-    def __init__(self, pool: WorkerPool, clock: StoreClock, results: ResultWriter) -> None:
+    def __init__(self, pool: WorkerPool, clock: StoreClock, results: ResultWriter, output: OutputWriter) -> None:
         self.attempts: dict[str, ActiveAttempt] = {}
+        """With those that only keep their lock for their leftovers."""
         self.tasks_running: Counter[str] = Counter()
         """By handler."""
+        self.running = 0
+        """How many attempts have no result yet."""
         self.wake_at = NEVER
         self.lease_failed_at = -NEVER
         """When this runner was last too late to renew a lease, or to start an attempt under one."""
-        self._pool, self._clock, self._results = pool, clock, results
+        self._pool, self._clock, self._results, self._output = pool, clock, results, output
         self._by_worker: dict[Worker, dict[str, ActiveAttempt]] = {}
         self._poll_at = 0.0
 
     def attempts_on(self, worker: Worker) -> Collection[ActiveAttempt]:
         return self._by_worker.get(worker, {}).values()
 
-    def start(self, worker: Worker, placement: str, attempts: list[ActiveAttempt]) -> None:
+    # Starting.
+
+    def start(self, worker: Worker, placement: Placement, attempts: list[ActiveAttempt], *, alone: bool) -> None:
         """Start claimed attempts, or hand them back if they could not be stopped in time."""
-        soonest = min([attempt.deadline for attempt in attempts])
-        if not self._can_stop(worker, attempts[0], soonest):
+        soonest, first = min([attempt.deadline for attempt in attempts]), attempts[0]
+        if not self._can_stop(worker, first, soonest):
             for attempt in attempts:
                 self._results.add(attempt.key, HandBack(attempt.start.fence))
             return
         now = uptime()
+        if alone:
+            first.start.is_alone = True
+            first.output = worker.capture = Capture() if first.spec.capture else None
         worker.send([attempt.start for attempt in attempts])
-        self._pool.assign(worker, placement, len(attempts))
+        self._pool.assign(worker, placement, len(attempts), first.spec.name if alone else None)
         self.wake_at = min(self.wake_at, now + _POLL_INTERVAL, soonest - SECOND)
+        self.running += len(attempts)
         on_worker = self._by_worker.setdefault(worker, {})
         for attempt in attempts:
             attempt.worker, attempt.started, spec = worker, now, attempt.spec
@@ -67,20 +85,47 @@ class Supervisor:
             log.warning(_TOO_SLOW, attempt.spec.name, format_ms(attempt.lease))
             return False
         self.arm_guard(worker, deadline)
-        if worker.guard and not worker.guard.confirm():
-            if not worker.guard.has_expired:
+        if not worker.guard.confirm():
+            if not worker.guard.has_expired and not worker.killed:
                 log.error("A worker's guard does not answer, so the worker is being replaced.")
             self.lease_failed_at = uptime()
             self._pool.retire(worker)
+        elif worker.is_frozen():
+            self._pool.retire(worker)
         return worker.usable
+
+    # Stopping.
 
     def stop(self, attempt: ActiveAttempt, status: Outcome, reason: str, due: float = NEVER) -> None:
         """`due` is when this should have happened, which a call to a failing store may have put off."""
-        if attempt.stop_request is None:
-            now = uptime()
-            attempt.stop_request, attempt.kill_at = StopRequest(status, reason, now), min(now, due) + TIME_TO_STOP
-            attempt.worker.send([Stop(attempt.key, reason)])
-            self.wake_at = min(self.wake_at, attempt.kill_at)
+        if attempt.stop_request:
+            return
+        now, worker = uptime(), attempt.worker
+        attempt.stop_request, attempt.kill_at = StopRequest(status, reason, now), min(now, due) + TIME_TO_STOP
+        if attempt.has_result and attempt.done:
+            attempt.wanted_at = NEVER
+            fate = "are stopped, but its threads cannot be" if worker.is_host else "and threads are stopped"
+            log.warning(
+                "%r has returned, but left %s running. Its subprocesses %s, because %s. "
+                "Wait for such work in the job, or start it in a startup hook if it is meant to live on.",
+                *(attempt.spec.name, attempt.done.leftovers, fate, reason),
+            )
+        if worker.owner:
+            attempt.answer_by = now + _ANSWER_TIME
+        else:
+            attempt.kill_at += _TIME_TO_KILL_SUBPROCESSES
+        worker.send([Stop(attempt.key, reason, show_stack=status == "timed_out")])
+        self.wake_at = min(self.wake_at, attempt.kill_at, attempt.answer_by)
+
+    def stopping(self, attempt: ActiveAttempt, stack: str | None) -> None:
+        attempt.answer_by = NEVER
+        if stack:
+            log.warning("%r has timed out here:\n%s", attempt.spec.name, stack)
+            self.printed(attempt, Text(f"Timed out here:\n{stack}\n"))
+
+    def make_way_by(self, attempt: ActiveAttempt, time: float) -> None:
+        """For an attempt that has only leftovers."""
+        attempt.wanted_at, self.wake_at = time, min(self.wake_at, time)
 
     def lock_was_lost(self, attempt: ActiveAttempt) -> None:
         """Another runner may start the job at any moment, so the code gets no time to stop."""
@@ -88,6 +133,9 @@ class Supervisor:
             attempt.lock_is_lost = True
             self.stop(attempt, "lost", "its lock has passed to another runner")
             attempt.worker.kill()
+            if attempt.worker.is_host:
+                attempt.deadline = uptime()
+                self.update_guard(attempt.worker)
 
     def enforce_deadlines(self) -> None:
         now = uptime()
@@ -95,75 +143,157 @@ class Supervisor:
             return
         self.wake_at = NEVER
         for attempt in self.attempts.values():
-            if now >= attempt.timeout_at:
-                self.stop(attempt, "timed_out", f"timed out after {format_ms(attempt.spec.timeout or 0)}")
-            if now >= attempt.deadline - attempt.margin:
-                self.lease_failed_at = now
-                self.stop(attempt, "lost", LEASE_ENDING)
-            if attempt.stop_request is None:
-                self.wake_at = min(self.wake_at, attempt.timeout_at, attempt.deadline - attempt.margin)
-            elif now < attempt.kill_at:
-                self.wake_at = min(self.wake_at, attempt.kill_at)
-            elif not attempt.ignores_stop and attempt.done is None:
-                self._stop_was_ignored(attempt)
+            self._enforce(attempt, now)
         if self.attempts:
             self._poll_workers(now)
 
+    def _enforce(self, attempt: ActiveAttempt, now: float) -> None:
+        if now >= attempt.timeout_at:
+            attempt.timeout_at, attempt.is_urgent = NEVER, True
+            self.stop(attempt, "timed_out", f"timed out after {format_ms(attempt.spec.timeout or 0)}")
+            self.update_guard(attempt.worker)
+        if now >= attempt.deadline - attempt.margin:
+            self.lease_failed_at = now
+            self.stop(attempt, "lost", LEASE_ENDING)
+        else:
+            self.wake_at = min(self.wake_at, attempt.deadline - attempt.margin)
+        if now >= attempt.wanted_at:
+            self._make_way(attempt, now)
+        if now >= attempt.answer_by:  # Something holds the worker's GIL.
+            attempt.answer_by = NEVER
+            attempt.worker.stop_from_outside(show_stack=attempt.is_urgent and not attempt.done)
+        if now >= attempt.kill_at:
+            self._stop_was_ignored(attempt)
+        self.wake_at = min(self.wake_at, attempt.timeout_at, attempt.wanted_at, attempt.answer_by, attempt.kill_at)
+
+    def _make_way(self, attempt: ActiveAttempt, now: float) -> None:
+        attempt.wanted_at, is_needed = NEVER, attempt.deadline != NEVER
+        if not attempt.stop_request:
+            attempt.is_urgent = is_needed
+            self.stop(attempt, "aborted", "the next attempt is due" if is_needed else "its run is over")
+        elif is_needed and not attempt.spec.timeout:  # With one, its neighbours have one too, and so will end.
+            attempt.is_urgent, attempt.kill_at = True, now + TIME_TO_STOP
+
     def _stop_was_ignored(self, attempt: ActiveAttempt) -> None:
-        attempt.ignores_stop, worker = True, attempt.worker
-        if worker.guard is None:
+        attempt.kill_at, attempt.ignores_stop, worker = NEVER, True, attempt.worker
+        if worker.is_host:
             fate = "It keeps its lock until it returns; isolate=True would let it be killed."
         else:
             self._pool.retire(worker)
-            fate = "It is killed" + (" once the runs beside it have finished." if worker.load > 1 else ".")
-        log.warning("%r has not stopped %s after its abort. %s", attempt.spec.name, format_ms(TIME_TO_STOP), fate)
-        self.update_guard(worker)
+            self.update_guard(worker)
+            fate = "It is killed" + ("." if worker.killed else " once the runs beside it have finished.")
+        if not attempt.awaits_exit:
+            log.warning("%r has not stopped %s after its abort. %s", attempt.spec.name, format_ms(TIME_TO_STOP), fate)
 
     def _poll_workers(self, now: float) -> None:
         if now >= self._poll_at:
             self._poll_at = now + _POLL_INTERVAL
             for worker in self._by_worker:
                 worker.send([Poll()])
+                self.pipes_printed(worker)
         self.wake_at = min(self.wake_at, self._poll_at)
+
+    def pipes_printed(self, worker: Worker) -> None:
+        for attempt in self.attempts_on(worker) if worker.capture else ():
+            self.printed(attempt)
+
+    def printed(self, attempt: ActiveAttempt, more: Text | None = None, *, final: bool = False) -> None:
+        if attempt.spec.capture:
+            output = attempt.output = attempt.output or Capture()
+            if more:
+                output.extend(more)
+            if output.has_news:
+                self._output.add(attempt.start, output.text(), final=final)
 
     def arm_guard(self, worker: Worker, deadline: float) -> None:
         """Have the worker killed by then at the latest, until `update_guard`."""
-        if worker.guard and deadline < worker.guard.deadline:
+        if deadline < worker.guard.deadline:
             worker.guard.set(deadline)
 
     def update_guard(self, worker: Worker) -> None:
-        """Set the guard for the attempts that the worker now has. If all of them ignore a stop, kill it at once."""
-        if worker.guard:
-            attempts = self.attempts_on(worker)
-            worker.guard.set(min([attempt.deadline for attempt in attempts], default=NEVER))
-            if attempts and all(attempt.ignores_stop for attempt in attempts):
-                worker.kill()
+        """Set the guard for the attempts that the worker now has, and end the worker if they need that."""
+        attempts = self.attempts_on(worker)
+        worker.guard.set(min([attempt.deadline for attempt in attempts], default=NEVER))
+        if not attempts or not worker.retiring or worker.is_host:
+            return
+        stubborn = [attempt for attempt in attempts if attempt.ignores_stop]
+        healthy = [attempt for attempt in attempts if not (attempt.ignores_stop or attempt.awaits_exit)]
+        if any(attempt.is_urgent for attempt in stubborn):
+            healthy = [attempt for attempt in healthy if attempt.spec.backoff is None and not attempt.has_result]
+        if not healthy:
+            worker.kill() if stubborn else self._pool.dismiss(worker)
+
+    # Ending.
 
     def done(self, attempt: ActiveAttempt, done: Done) -> None:
-        if attempt.worker.placement == ISOLATED:
-            attempt.done = done  # The lock is kept until the process, with any stray thread, is gone.
-            self._pool.dismiss(attempt.worker)
-        else:
-            self._finish(attempt, done)
+        attempt.done, attempt.timeout_at = done, NEVER
+        if done.output:
+            self.printed(attempt, done.output, final=True)
+        if done.signal_reason is not None and not attempt.stop_request:  # The worker did not wait to be asked.
+            status: Outcome = "lost" if done.signal_reason == LEASE_ENDING else "aborted"
+            self.stop(attempt, status, done.signal_reason)
+            attempt.stop_request = StopRequest(status, done.signal_reason, done.ended)
+        if attempt.detached and not attempt.stop_request:
+            attempt.detached = ()
+        if done.leftovers is None:
+            self.cleared(attempt, needs_exit=False)
+        elif not attempt.stop_request:
+            self._pass_on_result(attempt, done, keeps_lock=True)
+
+    def cleared(self, attempt: ActiveAttempt, *, needs_exit: bool) -> None:
+        worker, done = attempt.worker, attempt.done
+        assert done
+        if not (needs_exit or (worker.owner and (attempt.stop_request or attempt.spec.isolate))):
+            self._end(attempt, done)
+            return
+        attempt.awaits_exit, attempt.answer_by = True, NEVER
+        self._pool.retire(worker)
+        if worker.load > 1:  # Its neighbours may take hours.
+            attempt.kill_at, attempt.is_urgent, attempt.ignores_stop = NEVER, False, False
+            self._pass_on_result(attempt, done, keeps_lock=True)
 
     def worker_exited(self, worker: Worker, how: str) -> None:
-        now = uptime()
-        if expired := worker.guard is not None and worker.guard.has_expired:
-            self.lease_failed_at = now
-        error = f"its worker {'was killed because a lease could not be renewed' if expired else how}"
-        for attempt in list(self.attempts_on(worker)):
-            self._finish(attempt, attempt.done or Done(attempt.key, attempt.started, now, "lost", error=error))
+        attempts, now = list(self.attempts_on(worker)), uptime()
+        if not attempts:
+            return
+        if worker.guard.has_expired:
+            self.lease_failed_at, how = now, "was killed because a lease could not be renewed"
+        elif culprit := next((attempt for attempt in attempts if attempt.ignores_stop), None):
+            how = f"was killed to stop {culprit.spec.name!r}"
+        for attempt in attempts:
+            lost = Done(attempt.key, attempt.started, now, "lost", error=f"its worker {how}")
+            self._end(attempt, attempt.done or lost, is_blameless=len(attempts) > 1 and not attempt.stop_request)
 
-    def _finish(self, attempt: ActiveAttempt, done: Done) -> None:
-        key, spec, worker, to_store = attempt.key, attempt.spec, attempt.worker, self._clock.to_store
+    def _end(self, attempt: ActiveAttempt, done: Done, *, is_blameless: bool = False) -> None:
+        key, worker = attempt.key, attempt.worker
+        if attempt.detached:
+            family.send(family.with_descendants(attempt.detached, family.everything()), signal.SIGKILL)
+            family.kill_sessions([process.pid for process in attempt.detached])
         del self.attempts[key], self._by_worker[worker][key]
+        worker.capture = None
         self._pool.release(worker)
         if not worker.load:
             del self._by_worker[worker]
+        if attempt.output:
+            self.printed(attempt, final=True)
+        if attempt.has_result:
+            self._results.release(key, attempt.start.fence)
+        else:
+            self._pass_on_result(attempt, done, is_blameless=is_blameless and done.status == "lost")
+
+    def _pass_on_result(
+        self, attempt: ActiveAttempt, done: Done, *, keeps_lock: bool = False, is_blameless: bool = False
+    ) -> None:
+        if attempt.has_result:
+            return
+        attempt.has_result, spec, to_store = True, attempt.spec, self._clock.to_store
+        self.running -= 1
         if spec.plan is None:
             self.tasks_running[spec.name] -= 1
-        status, error = outcome(done.status, done.error, done.ended, attempt.stop_request, done.signal_reason)
-        backoff = None if done.no_retry else spec.backoff
-        started, ended = to_store(done.started), to_store(done.ended)
-        event = Finish(attempt.start.fence, status, started, ended, backoff, error, done.result, done.delay)
-        self._results.add(key, event, done.traceback)
+        status, error, ended = done.status, done.error, done.ended
+        if attempt.stop_request and (verdict := stopped_as(attempt.stop_request, ended, done.ran_to_end)):
+            (status, error), ended = verdict, uptime()
+        backoff, fence = None if done.no_retry else spec.backoff, attempt.start.fence
+        started, ended = to_store(done.started), to_store(ended)
+        event = Finish(fence, status, started, ended, backoff, error, done.result, done.delay, is_blameless, keeps_lock)
+        self._results.add(attempt.key, event, done.traceback)

@@ -1,11 +1,12 @@
-"""Hooks are the user's code, so events are sent to a worker, which calls them."""
+"""Hooks are the user's code, so events are sent to a worker that runs nothing else."""
 
 from collections import deque
-from collections.abc import Container
+from collections.abc import Collection
 
 from cronkit.runner.events import Report
 from cronkit.runner.processes.handle import Worker
-from cronkit.runner.processes.pool import WorkerPool
+from cronkit.runner.processes.placement import HOOKS
+from cronkit.runner.processes.pool import Demand, WorkerPool
 from cronkit.worker.protocol import CallHooks
 
 _MOST_WAITING = 100_000
@@ -14,10 +15,11 @@ _MOST_WAITING = 100_000
 class HookDispatch:
     """An observer."""
 
-    def __init__(self, pool: WorkerPool, events: Container[str]) -> None:
+    def __init__(self, pool: WorkerPool, events: Collection[str]) -> None:
         """`events` are those that have hooks."""
         self.waiting: deque[CallHooks] = deque(maxlen=_MOST_WAITING)
         self._pool, self._events = pool, events
+        pool.wants_hooks_worker = not pool.host and bool(set(events) - {"startup", "shutdown"})
         self._unconfirmed: dict[Worker, deque[CallHooks]] = {}
         """The failures that each worker was sent, and whose hooks it has yet to call."""
 
@@ -28,7 +30,8 @@ class HookDispatch:
                 self.waiting.append(
                     CallHooks(event, report.key, record.name, record.plan.tz, about.tick, about.attempt, report.entry)
                 )
-        if self.waiting and (worker := next((worker for worker in self._pool.workers if worker.usable), None)):
+        for worker in self._pool.shared(HOOKS, Demand()) if self.waiting else ():
+            self._pool.assign(worker, HOOKS, 0)
             failures = (message for message in self.waiting if message.event == "failure")
             self._unconfirmed.setdefault(worker, deque()).extend(failures)
             worker.send(list(self.waiting))
@@ -42,7 +45,3 @@ class HookDispatch:
             if not message.is_repeat:  # Only once more, as it may be the hook that kills its worker.
                 message.is_repeat = True
                 self.waiting.appendleft(message)
-
-    @property
-    def has_failure_hook(self) -> bool:
-        return "failure" in self._events

@@ -1,14 +1,17 @@
 """When each declared job needs this runner, and claiming those that are due."""
 
-from collections import Counter
+from collections import defaultdict
 from itertools import islice
 
 from cronkit.durations import SECOND
+from cronkit.policy.attempts import must_run_alone
 from cronkit.policy.events import Wake
 from cronkit.policy.leases import lease_length, renewal_interval
 from cronkit.policy.records import Plan, Record
 from cronkit.policy.timing import wake_at
-from cronkit.runner.processes.pool import WorkerPool, placement_of
+from cronkit.runner.processes.handle import Worker
+from cronkit.runner.processes.placement import Placement, placement_of
+from cronkit.runner.processes.pool import Demand, WorkerPool
 from cronkit.runner.scheduling.leases import Claim, Leases, make_claim
 from cronkit.runner.scheduling.throttle import Throttle
 from cronkit.runner.scheduling.time_queue import TimeQueue
@@ -19,15 +22,15 @@ from cronkit.worker.protocol import Spec
 
 _HEAD_START = 30
 """How long the replica whose share a job is has it to itself, in milliseconds."""
-_MOST_WORKERS_AHEAD = 16
 _PREPARED_FOR = 2 * SECOND
 
 
 class _Job:
-    __slots__ = ("claim", "fresh_until", "lease", "queue", "spec", "wake")
+    __slots__ = ("claim", "fresh_until", "lease", "placement", "queue", "spec", "wake")
 
-    def __init__(self, spec: Spec, lease: int, runner: str, queue: TimeQueue) -> None:
+    def __init__(self, spec: Spec, lease: int, runner: str, placement: Placement, queue: TimeQueue) -> None:
         self.spec, self.lease, self.wake, self.queue = spec, lease, Wake(runner, spec.backoff, lease), queue
+        self.placement = placement
         self.claim: Claim | None = None
         """Decided ahead of the tick, so that a burst has only to be sent."""
         self.fresh_until = 0
@@ -44,15 +47,16 @@ class DueJobs:
         self._cache, self._leases, self._pool, self._peers, self._runner = cache, leases, pool, peers, runner
         self._throttle = throttle
         self._jobs: dict[str, _Job] = {}
-        self._queues: dict[str, TimeQueue] = {}
+        self._queues: defaultdict[Placement, TimeQueue] = defaultdict(TimeQueue)
         """By placement, so that jobs which lack a worker hold up no others."""
+        self._overflowing: set[Placement] = set()
+        """More of their jobs are due than can have a process to themselves, so the rest share."""
 
     def add(self, key: str, spec: Spec, plan: Plan) -> None:
         lease = lease_length(plan, spec.lease)
-        if (placement := placement_of(spec, lease)) not in self._queues:
-            self._queues[placement] = TimeQueue()
+        placement = placement_of(spec, lease)
         self.plans[key], self.shortest_lease = plan, min(self.shortest_lease, lease)
-        self._jobs[key] = _Job(spec, lease, self._runner, self._queues[placement])
+        self._jobs[key] = _Job(spec, lease, self._runner, placement, self._queues[placement])
 
     def remove(self, key: str) -> None:
         self.schedule(key, None)
@@ -70,6 +74,10 @@ class DueJobs:
             job.queue.remove(key)
             self.unprepared.pop(key, None)
             return
+        if record.run or job.placement.group is None:
+            job.queue.remove(key)
+            job.placement = placement_of(job.spec, job.lease, alone=must_run_alone(record))
+            job.queue = self._queues[job.placement]
         mine = self._peers.share.has(key)
         job.queue.put(key, time if mine else time + _HEAD_START)
         if mine and record.run is None and record.plan.expires is None:
@@ -86,34 +94,54 @@ class DueJobs:
                 life = min(_PREPARED_FOR, int(renewal_interval(job.lease)))
                 job.claim, job.fresh_until = claim, min(time + life, claim.decision.record.next_tick or time + life)
 
-    def claim(self, now: int, due_by: int, room: int, blocked: Counter[str]) -> bool:
+    def claim(self, now: int, due_by: int, room: int, blocked: Demand) -> bool:
         """Claim one batch of what is due. Returns whether there was any. Jobs with no worker count in `blocked`."""
         if self._throttle.holds(self.shortest_lease):
             self._put_off(now, due_by)
-        for placement, queue in sorted(self._queues.items(), key=lambda item: item[1].first()):
-            if queue.first() > due_by or room <= 0:
-                break
-            if not (workers := self._pool.available(placement)):
-                blocked[placement] = queue.count(due_by, room)
-                continue
-            claims = []
-            for key in queue.take(due_by, min(room, BATCH_SIZE if self._pool.is_shared(placement) else len(workers))):
-                job = self._jobs[key]
-                claim, job.claim = job.claim, None
-                if claim is None or now >= job.fresh_until:
-                    self.unprepared.pop(key, None)
-                    claim = make_claim(self._cache.records[key], job.spec, job.wake, now)
-                if claim:
-                    claims.append(claim)
-                else:
-                    queue.put(key, now + SECOND)
-            if claims:
-                self._leases.take(claims, placement, workers)
-            return True
+        due = [(placement, queue) for placement, queue in self._queues.items() if queue.first() <= due_by]
+        self._overflowing &= {placement for placement, _ in due}
+        for placement, queue in sorted(due, key=lambda item: (item[1].first(), item[0].rank)) if room > 0 else ():
+            waiting = 0
+            if self._pool.gives_own(placement) and placement not in self._overflowing:
+                keys = queue.peek(due_by, min(room, BATCH_SIZE))
+                given, waiting = self._pool.own(placement, self._names(keys), blocked)
+                if placement.group and not waiting and len(given) < len(keys):
+                    self._overflowing.add(placement)
+                if given:
+                    for index in given:
+                        queue.remove(keys[index])
+                    self._take([keys[index] for index in given], now, placement, list(given.values()), alone=True)
+                    return True
+                if placement.group is None or waiting == len(keys):
+                    continue
+            if workers := self._pool.shared(placement, blocked):
+                most = min(room, BATCH_SIZE, queue.count(due_by, BATCH_SIZE + waiting) - waiting)
+                self._take(queue.take(due_by, most), now, placement, workers, alone=False)
+                return True
         return False
 
+    def _names(self, keys: list[str]) -> list[str]:
+        return [self._jobs[key].spec.name for key in keys]
+
+    def _take(self, keys: list[str], now: int, placement: Placement, workers: list[Worker], *, alone: bool) -> None:
+        claims: list[Claim] = []
+        for key in keys:
+            job = self._jobs[key]
+            claim, job.claim = job.claim, None
+            if claim is None or now >= job.fresh_until:
+                self.unprepared.pop(key, None)
+                claim = make_claim(self._cache.records[key], job.spec, job.wake, now)
+            if claim:
+                claims.append(claim)
+            else:
+                job.queue.put(key, now + SECOND)
+                if alone:
+                    del workers[len(claims)]
+        if claims:
+            self._leases.take(claims, placement, workers, alone)
+
     def _put_off(self, now: int, due_by: int) -> None:
-        for job, key in [(self._jobs[key], key) for queue in self._queues.values() for key in queue.peek(due_by)]:
+        for job, key in [(self._jobs[key], key) for queue in self._queues.values() for key in queue.peek(due_by, None)]:
             if self._throttle.holds(job.lease):
                 job.queue.put(key, self._throttle.put_off(job.lease, now))
 
@@ -123,6 +151,6 @@ class DueJobs:
     def first_after(self, now: int) -> float:
         return min([queue.first_after(now) for queue in self._queues.values()], default=NEVER)
 
-    def expected(self, until: int) -> Counter[str]:
-        """How many attempts each placement will have by then."""
-        return +Counter({name: queue.count(until, _MOST_WORKERS_AHEAD) for name, queue in self._queues.items()})
+    def expected(self, until: int) -> list[tuple[Placement, list[str]]]:
+        """The first jobs of each placement that are due by then."""
+        return [(placement, self._names(queue.peek(until, BATCH_SIZE))) for placement, queue in self._queues.items()]

@@ -3,13 +3,16 @@
 from collections import Counter, deque
 from typing import Literal
 
+from cronkit.policy.attempts import must_run_alone
 from cronkit.policy.events import Wake
 from cronkit.policy.leases import lease_length
 from cronkit.policy.records import Plan, Record
 from cronkit.policy.recovery import task_hold
 from cronkit.policy.timing import wake_at
 from cronkit.runner.findings import Findings
-from cronkit.runner.processes.pool import WorkerPool, placement_of
+from cronkit.runner.processes.handle import Worker
+from cronkit.runner.processes.placement import Placement, placement_of
+from cronkit.runner.processes.pool import Demand, WorkerPool
 from cronkit.runner.scheduling.leases import Claim, Leases, make_claim
 from cronkit.runner.scheduling.pacing import read_next_start, start_write
 from cronkit.runner.scheduling.throttle import Throttle
@@ -39,8 +42,8 @@ class _HandlerQueue:
         pending = max(self.heads["pending"], self.paced_until)
         return max(0 if self.due else min(self.heads["running"], pending), self.held_until)
 
-    def placement(self, plan: Plan) -> str:
-        return placement_of(self.spec, lease_length(plan, self.spec.lease))
+    def placement(self, plan: Plan, *, alone: bool = False) -> Placement:
+        return placement_of(self.spec, lease_length(plan, self.spec.lease), alone=alone)
 
 
 class DueTasks:
@@ -67,6 +70,9 @@ class DueTasks:
     def add(self, spec: Spec) -> None:
         self._queues[spec.name] = _HandlerQueue(spec, self._runner)
         self.is_stale = True
+
+    def remove(self, name: str) -> None:
+        self._queues.pop(name, None)
 
     def mark_stale(self) -> None:
         self.is_stale = True
@@ -101,7 +107,7 @@ class DueTasks:
             if hold := task_hold(queue.spec.lease, paced=queue.spec.pace is not None, emptied=emptied):
                 queue.held_until = now + hold
 
-    def claim(self, due_by: int, room: int, running: Counter[str], blocked: Counter[str]) -> bool:
+    def claim(self, due_by: int, room: int, running: Counter[str], blocked: Demand) -> bool:
         """Work on the first queue that has tasks due and room for them. Returns whether there was one.
 
         `running` counts this runner's attempts by handler. Tasks with no worker count in `blocked`.
@@ -113,7 +119,7 @@ class DueTasks:
                 return True
         return False
 
-    def _claim_from(self, queue: _HandlerQueue, due_by: int, free: int, blocked: Counter[str]) -> bool:
+    def _claim_from(self, queue: _HandlerQueue, due_by: int, free: int, blocked: Demand) -> bool:
         if not queue.due:
             self._read_due(queue, due_by, free)
             if not queue.due or self._findings.data_loss:
@@ -122,15 +128,17 @@ class DueTasks:
         if self._throttle.holds(lease := lease_length(plan, queue.spec.lease)):
             queue.held_until = self._throttle.put_off(lease, now)
             return True
-        placement = queue.placement(plan)
-        if not (workers := self._pool.available(placement)):
-            blocked[placement] += min(len(queue.due), free)
+        placement = queue.placement(plan, alone=(was_lost := must_run_alone(queue.due[0].record)))
+        alone = self._pool.gives_own(placement)
+        if not (workers := self._workers(queue, placement, min(len(queue.due), free), blocked)):
             return False
         claims: list[Claim] = []
-        most, size = free if self._pool.is_shared(placement) else min(free, len(workers)), 0
+        most, size = len(workers) if alone else free, 0
         while queue.due and len(claims) < most and size < BATCH_BYTES:
-            stored = queue.due[0]
-            if stored.record.plan != plan and queue.placement(stored.record.plan) != placement:
+            record = (stored := queue.due[0]).record
+            if (record.plan != plan or record.run or was_lost) and (
+                queue.placement(record.plan, alone=must_run_alone(record)) != placement
+            ):
                 break
             queue.due.popleft()
             size += len(stored.row.body)
@@ -141,10 +149,15 @@ class DueTasks:
             pace_write = self._pace_write(queue, queue.spec.pace, claims[0].key, now)
             if pace_write is None:
                 return True
-        if claims and self._leases.take(claims, placement, workers, pace_write) < len(claims):
+        if claims and self._leases.take(claims, placement, workers, alone, pace_write) < len(claims):
             queue.due.clear()  # Another runner is ahead, so the rest are stale too.
             queue.heads["pending"] = 0
         return True
+
+    def _workers(self, queue: _HandlerQueue, placement: Placement, tasks: int, blocked: Demand) -> list[Worker]:
+        if self._pool.gives_own(placement):
+            return list(self._pool.own(placement, [queue.spec.name] * tasks, blocked)[0].values())
+        return self._pool.shared(placement, blocked)
 
     def _read_due(self, queue: _HandlerQueue, due_by: int, free: int) -> None:
         status: OpenStatus = "running" if queue.heads["running"] <= due_by else "pending"
@@ -178,6 +191,6 @@ class DueTasks:
     def first_after(self, now: int) -> float:
         return min([time for queue in self._queues.values() if (time := queue.first()) > now], default=NEVER)
 
-    def expected(self) -> Counter[str]:
-        """A task may be added at any moment, so a worker is kept ready for each handler's placement."""
-        return Counter({queue.placement(Plan()) for queue in self._queues.values()})
+    def expected(self) -> list[Placement]:
+        """A task may be added at any moment."""
+        return [queue.placement(Plan()) for queue in self._queues.values()]

@@ -1,17 +1,20 @@
 """Taking locks and keeping them."""
 
 from heapq import nsmallest
-from itertools import cycle, islice
+from itertools import cycle
 
 from cronkit.durations import SECOND
 from cronkit.policy import decide
+from cronkit.policy.attempts import lease_end
 from cronkit.policy.events import Renew, Wake
 from cronkit.policy.leases import renewal_interval
 from cronkit.policy.records import Record
+from cronkit.policy.status import next_run_time
 from cronkit.policy.timing import next_tick_time
 from cronkit.runner.events import Report, ReportQueue
 from cronkit.runner.processes.attempt import ActiveAttempt
 from cronkit.runner.processes.handle import Worker
+from cronkit.runner.processes.placement import Placement
 from cronkit.runner.processes.supervisor import Supervisor
 from cronkit.runner.state.record_cache import BATCH_SIZE, RecordCache, Update, make_update
 from cronkit.runner.store_clock import StoreClock
@@ -24,6 +27,7 @@ _PROGRESS_INTERVAL = SECOND // 2
 _RENEW_TOGETHER = 0.2
 """A renewal may come early by this part of its interval, to share a swap with others."""
 _ARMING_SLACK = 50
+_TIME_AFTER_LAST_ATTEMPT = 10 * SECOND
 _LONGEST_CLAIM = 7 * SECOND
 """A store call takes 5 s at most, and a prepared claim may be 2 s old."""
 
@@ -49,21 +53,27 @@ class Leases:
         self.renew_at = NEVER
         self._gives_way_until = 0.0
 
-    def take(self, claims: list[Claim], placement: str, available: list[Worker], also: Write | None = None) -> int:
-        """Store one batch of claims and start the attempts that were won. Returns how many were applied."""
-        workers = list(islice(cycle(available), len(claims)))
+    def take(
+        self, claims: list[Claim], placement: Placement, workers: list[Worker], alone: bool, also: Write | None = None
+    ) -> int:
+        """Store one batch of claims and start the attempts that were won. Returns how many were applied.
+
+        With `alone`, each claim has the worker at its own place in the list. Otherwise they take turns.
+        """
+        workers = workers[: len(claims)]
         self._arm_guards(claims, workers)
         try:
             applied = self._cache.commit(claims, also)
+            theirs = {claim.key: worker for claim, worker in zip(claims, workers, strict=True)} if alone else {}
             won: dict[Worker, list[ActiveAttempt]] = {}
-            for claim, worker in zip(applied, workers, strict=False):
+            for claim, worker in zip(applied, cycle(workers)):
                 if attempt := claim.attempt:
                     self._note_lease(attempt, claim.decision.record)
-                    won.setdefault(worker, []).append(attempt)
+                    won.setdefault(theirs[claim.key] if alone else worker, []).append(attempt)
             for worker, attempts in won.items():
-                self._supervisor.start(worker, placement, attempts)
+                self._supervisor.start(worker, placement, attempts, alone=alone)
         finally:
-            for worker in set(workers):
+            for worker in workers:
                 self._supervisor.update_guard(worker)
         for claim in applied:
             if claim.attempt and claim.key in self._supervisor.attempts:
@@ -78,27 +88,37 @@ class Leases:
         first = claims[0]
         if first.attempt and (run := first.decision.record.run) and run.lease - first.attempt.margin > _LONGEST_CLAIM:
             deadline = self._clock.surely_after(run.until) - first.attempt.margin - _ARMING_SLACK
-            for worker in set(workers):
+            for worker in workers:
                 self._supervisor.arm_guard(worker, deadline)
 
     def _note_lease(self, attempt: ActiveAttempt, record: Record) -> None:
-        assert record.run
-        lease_end = self._clock.surely_before(record.run.until)
-        attempt.deadline = lease_end - attempt.margin
-        attempt.renew_at = lease_end - attempt.lease + renewal_interval(attempt.lease)
+        until = lease_end(record, attempt.start.fence) or 0
+        ends = self._clock.surely_before(until)
+        attempt.deadline = ends - attempt.margin
+        attempt.renew_at = ends - attempt.lease + renewal_interval(attempt.lease)
         if attempt.renew_at < self.renew_at:
             self.renew_at = attempt.renew_at
-        if record.next_tick is not None and record.next_tick < record.run.until:
+        if record.next_tick is not None and record.next_tick < until:
             self.watch_next_tick(attempt, record)
 
     def watch_next_tick(self, attempt: ActiveAttempt, record: Record) -> None:
         """Only the holder may count a tick as skipped, so it renews when one comes."""
         tick = next_tick_time(record)
-        if tick is not None and record.run and tick > record.run.until - record.run.lease:
+        if tick is not None and record.run and record.holder and tick > record.run.until - record.run.lease:
             self._renew_by(attempt, self._clock.surely_after(tick + 1))
 
+    def watch_leftovers(self, attempt: ActiveAttempt, record: Record | None) -> None:
+        """Its result is stored. What it left running may go on until the next attempt is due."""
+        if record and not (record.task and record.task.end):
+            due = next_run_time(record, self._clock.now())
+            self._supervisor.make_way_by(attempt, NEVER if due is None else self._clock.surely_after(due))
+        elif attempt.deadline != NEVER:  # No attempt follows, so there is no lock to keep.
+            attempt.deadline = attempt.renew_at = NEVER
+            self._supervisor.update_guard(attempt.worker)
+            self._supervisor.make_way_by(attempt, uptime() + _TIME_AFTER_LAST_ATTEMPT)
+
     def _renew_by(self, attempt: ActiveAttempt, time: float) -> None:
-        if time < attempt.renew_at:
+        if time < attempt.renew_at != NEVER:
             attempt.renew_at, attempt.renew_exactly = time, True
         if time < self.renew_at:
             self.renew_at = time
@@ -122,11 +142,12 @@ class Leases:
         local, now = uptime(), self._clock.now()
         attempts, updates, renewed = self._supervisor.attempts, [], []
         due = [attempt for attempt in attempts.values() if local >= _earliest_renewal(attempt)]
+        # A frozen worker's lease is left to end, so that its job can go on elsewhere.
+        frozen = {worker for worker in {attempt.worker for attempt in due} if worker.is_frozen()}
         for attempt in nsmallest(BATCH_SIZE, due, key=lambda attempt: attempt.deadline):
             stored = self._cache.records.get(attempt.key)
-            # A frozen worker's lease is left to end, so that its job can go on elsewhere.
-            healthy = not attempt.lock_is_lost and not attempt.worker.frozen
-            event = Renew(attempt.start.fence, attempt.progress)
+            healthy = not attempt.lock_is_lost and attempt.worker not in frozen
+            event = Renew(attempt.start.fence, attempt.progress, attempt.lease)
             if not stored or not healthy:
                 attempt.renew_at = local + renewal_interval(attempt.lease) / 4
             elif decision := decide(stored.record, event, now):

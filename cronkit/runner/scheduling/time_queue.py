@@ -1,7 +1,7 @@
 """Keys ordered by time. Jobs tend to share their times, so keys are grouped by them."""
 
 from bisect import bisect_left, bisect_right, insort
-from itertools import islice
+from itertools import chain, islice
 
 from cronkit.uptime import NEVER
 
@@ -40,9 +40,10 @@ class TimeQueue:
                 del self._keys_at[self._times.pop(0)]
         return taken
 
-    def peek(self, until: int) -> list[str]:
-        """All the keys that are due, which stay in the queue."""
-        return [key for time in self._times[: bisect_right(self._times, until)] for key in self._keys_at[time]]
+    def peek(self, until: int, most: int | None) -> list[str]:
+        """The first keys that are due, which stay in the queue."""
+        times = islice(self._times, bisect_right(self._times, until))
+        return list(islice(chain.from_iterable(map(self._keys_at.__getitem__, times)), most))
 
     def first(self) -> float:
         return self._times[0] if self._times else NEVER

@@ -2,8 +2,10 @@
 
 from itertools import islice
 
+from msgspec.structs import replace
+
 from cronkit.policy import decide
-from cronkit.policy.events import Finish, HandBack
+from cronkit.policy.events import Finish, HandBack, Release
 from cronkit.runner.findings import Findings
 from cronkit.runner.state.record_cache import BATCH_SIZE, RecordCache, make_update, update_size
 from cronkit.storage.rows import batches
@@ -11,12 +13,17 @@ from cronkit.storage.rows import batches
 
 class ResultWriter:
     def __init__(self, cache: RecordCache, findings: Findings) -> None:
-        self.unsaved: dict[str, tuple[Finish | HandBack, str | None]] = {}
+        self.unsaved: dict[str, tuple[Finish | HandBack | Release, str | None]] = {}
         """By key, each with its traceback."""
         self._cache, self._findings = cache, findings
 
-    def add(self, key: str, event: Finish | HandBack, traceback: str | None = None) -> None:
+    def add(self, key: str, event: Finish | HandBack | Release, traceback: str | None = None) -> None:
         self.unsaved[key] = event, traceback
+
+    def release(self, key: str, fence: int) -> None:
+        """For an attempt whose result kept the lock."""
+        event, traceback = self.unsaved.get(key, (None, None))
+        self.add(key, replace(event, keeps_lock=False) if isinstance(event, Finish) else Release(fence), traceback)
 
     def save(self, now: int) -> None:
         """Store one batch. A result that another writer got ahead of stays, to be decided again."""

@@ -4,13 +4,17 @@ import asyncio
 import ctypes
 import os
 import random
+import signal
 import subprocess
 import sys
+import threading
 import time
 from contextlib import suppress
 
+import anyio.to_thread
+
 from cronkit import app
-from tests.chaos.catalog import JOBS, LEASE
+from tests.chaos.catalog import CRASH_CODE, JOBS, LEASE
 from tests.chaos.marks import marked, uptime, write
 
 VERSION = int(os.environ["CHAOS_VERSION"])
@@ -103,6 +107,37 @@ def forking(ctx):
         os.waitpid(pid, 0)
 
 
+def crashing(ctx):
+    with marked(ctx) as token:
+        work(token, 0.1)
+        if random.random() < 0.25:
+            os._exit(CRASH_CODE)
+
+
+async def blocking(ctx):
+    with marked(ctx) as token:
+        work(token, sometimes(600, 0.1))
+
+
+async def threaded(ctx):
+    with marked(ctx) as token:
+        await anyio.to_thread.run_sync(work, token, sometimes(2, 0.1))
+
+
+def lazy(ctx):
+    """It leaves a thread that never ends, and that must be gone before its next attempt."""
+    with marked(ctx) as token:
+        threading.Thread(target=work, args=[token, 600]).start()
+
+
+def messy(ctx):
+    with marked(ctx):
+        os.chdir("/")
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        signal.alarm(1)
+    sys.exit(0)
+
+
 for name, job in JOBS.items():
     if schedule := job.schedule(VERSION):
         app.add_job(name, schedule, globals()[job.behaviour], lease=LEASE, **job.options)
@@ -113,6 +148,13 @@ def run_task(ctx, label, seconds, failures=0):
         work(token, seconds)
         if ctx.attempt <= failures:
             raise RuntimeError("planned failure")
+
+
+@app.task("crashing-task", lease=LEASE, backoff=[0.2])
+def crashing_task(ctx, label, seconds):
+    with marked(ctx, label) as token:
+        work(token, min(seconds, 0.3))
+        os._exit(CRASH_CODE)
 
 
 app.task("one-off", lease=LEASE, backoff=[0.2, 0.4, 0.8])(run_task)

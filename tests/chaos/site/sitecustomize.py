@@ -29,7 +29,11 @@ def follow_clock(path):
             time.sleep(0.25)
             offset = step(offset)
 
-    threading.Thread(target=follow, args=[step(None)], daemon=True).start()
+    def start():
+        threading.Thread(target=follow, args=[step(None)], daemon=True).start()
+
+    start()
+    os.register_at_fork(after_in_child=start)  # Or the runner would not fork its workers.
 
 
 def route(ports):
@@ -39,9 +43,15 @@ def route(ports):
 
 
 def switch_off_guard():
-    from cronkit.runner.processes.guard import Guard
+    from cronkit.runner.processes.guard import ProcessGuard
 
-    Guard.set = lambda *_: None
+    ProcessGuard.set = lambda *_: None
+
+
+def switch_off_own_processes():
+    from cronkit.runner.processes.pool import WorkerPool
+
+    WorkerPool.gives_own = lambda _, placement: placement.group is None
 
 
 def switch_off_version_check():
@@ -60,4 +70,6 @@ def switch_off_version_check():
 follow_clock(Path(os.environ["CHAOS_CLOCK"]))
 route(json.loads(os.environ["CHAOS_ROUTES"]))
 if sabotage := os.environ.pop("CHAOS_SABOTAGE", None):
-    {"guard": switch_off_guard, "version-check": switch_off_version_check}[sabotage]()
+    {"guard": switch_off_guard, "own-processes": switch_off_own_processes, "version-check": switch_off_version_check}[
+        sabotage
+    ]()

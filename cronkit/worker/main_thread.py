@@ -1,0 +1,61 @@
+"""A worker process's main thread. It runs the event loop, unless a `def` job that has the process wants it."""
+
+import asyncio
+import queue
+import threading
+from collections.abc import Callable
+from functools import partial
+
+from cronkit.worker import loops
+from cronkit.worker.threads import JobThread
+
+
+class MainThread:
+    def __init__(self, loop: asyncio.AbstractEventLoop | None) -> None:
+        """`loop` is one that the app's import made. Otherwise there is none until something needs it."""
+        self._loop, self._loop_is_started = loop, False
+        self._calls: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
+        self._has_had_job = self._is_closed = False
+        self._lock = threading.Lock()
+
+    def serve(self) -> None:
+        """Until `close`."""
+        while call := self._calls.get():
+            call()
+            del call
+
+    def submit(self, call: Callable[[], None]) -> None:
+        with self._lock:
+            self._calls.put(call)
+            if not self._has_had_job:
+                self._has_had_job = True
+                if self._loop and self._loop_is_started:
+                    loops.stop(self._loop)
+
+    def loop(self) -> asyncio.AbstractEventLoop:
+        with self._lock:
+            loop = self._loop = self._loop or asyncio.new_event_loop()
+            if not self._loop_is_started:
+                self._loop_is_started = True
+                if self._has_had_job:
+                    self._move(loop)
+                else:
+                    self._calls.put(partial(self._run_here, loop))
+        return loop
+
+    def close(self) -> None:
+        self._is_closed = True
+        self._calls.put(None)
+        if self._loop:
+            loops.stop(self._loop)
+
+    def _run_here(self, loop: asyncio.AbstractEventLoop) -> None:
+        asyncio.set_event_loop(loop)
+        loops.run_while(loop, lambda: not (self._has_had_job or self._is_closed))
+        if not self._is_closed:
+            asyncio.set_event_loop(asyncio.new_event_loop())  # For a job that runs `get_event_loop()` itself.
+            self._move(loop)
+
+    def _move(self, loop: asyncio.AbstractEventLoop) -> None:
+        """For good: the tasks that a `startup` hook left on it go on beside the job."""
+        JobThread(partial(loops.run_while, loop, lambda: not self._is_closed), "cronkit-loop").start()

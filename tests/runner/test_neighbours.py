@@ -1,0 +1,306 @@
+"""Whatever one attempt does, the others go on."""
+
+import time
+
+import pytest
+
+from tests.support import wait_until
+from tests.support.fleet import is_alive
+
+
+def test_only_the_task_that_kills_its_worker_fails(fleet):
+    fleet.write("""
+        @app.task("work", backoff=[0, 0])
+        def work(number):
+            if number == 7:
+                time.sleep(0.2)
+                os.kill(os.getpid(), 9)
+            time.sleep(2)
+    """)
+    ids = fleet.app.tasks.add_many([{"name": "work", "args": {"number": number}} for number in range(30)])
+    fleet.ready()
+    tasks = [fleet.finished(one) for one in ids]
+    assert [one.status for one in tasks.pop(7).attempts] == ["lost"] * 4  # The first used up no retry.
+    assert {tuple(one.status for one in task.attempts) for task in tasks} == {("lost", "ok")}
+
+
+def test_a_job_that_crashes_or_blocks_its_loop_harms_no_other(fleet):
+    fleet.write("""
+        app.add_job("crash", "@manual", lambda: os.kill(os.getpid(), 9))
+        app.add_job("nightly", "@manual", lambda: time.sleep(1))
+
+        @cron("blocker", "@manual", timeout=0.5)
+        async def blocker():
+            time.sleep(600)
+
+        @cron("innocent", "@manual")
+        async def innocent():
+            await asyncio.sleep(1)
+    """)
+    runner, names = fleet.ready(), ["nightly", "innocent", "crash", "blocker"]
+    fleet.trigger(*names)
+    assert [fleet.attempts(name)[0].status for name in names] == ["ok", "ok", "lost", "timed_out"]
+    assert "in blocker\n        time.sleep(600)" in runner.log
+
+
+@pytest.mark.parametrize("backoff", [[], ["1h"]])
+def test_a_timeout_ends_a_deaf_task_and_costs_no_neighbour_anything(fleet, backoff):
+    fleet.write(f"""
+        @app.task("deaf", timeout=1, backoff={backoff})
+        def deaf():
+            mark("deaf")
+            time.sleep(600)
+
+        @app.task("endless", backoff={backoff})
+        def endless():
+            mark("endless")
+            time.sleep(600)
+    """)
+    endless, deaf = fleet.app.tasks.add_many([{"name": "endless"}, {"name": "deaf"}])
+    fleet.ready()
+    assert wait_until(lambda: fleet.app.tasks.get(deaf).attempts, 20)[0].status == "timed_out"
+    assert not is_alive(fleet.marks("deaf")[0].pid)
+    assert is_alive(fleet.marks("endless")[0].pid) and not fleet.app.tasks.get(endless).attempts
+
+
+def test_a_neighbour_that_is_killed_with_a_timed_out_task_runs_again_at_no_cost(fleet):
+    fleet.write("""
+        app.task("deaf", timeout=3, backoff=["1h"])(lambda: mark("deaf") or time.sleep(600))
+        app.task("slow", timeout=9.9, backoff=["1h"])(lambda ctx: time.sleep(9.5 if ctx.attempt == 1 else 0))
+    """)
+    fleet.ready()
+    fleet.app.tasks.add("deaf")
+    fleet.wait_for(1, "deaf")
+    first, second = fleet.finished(fleet.app.tasks.add("slow", delay=1)).attempts
+    assert (first.status, first.error, second.status) == ("lost", "its worker was killed to stop 'deaf'", "ok")
+
+
+def test_cancelling_a_task_that_stops_leaves_its_worker_alone(fleet):
+    fleet.write("""
+        import subprocess
+
+        app.task("polite")(lambda ctx: mark("began") or ctx.signal.wait(600))
+        app.task("shell")(lambda: mark("began") or subprocess.run(["sleep", "600"]).returncode)
+        app.task("neighbour")(lambda: mark("began") or wait_for_file("go"))
+    """)
+    fleet.ready()
+    neighbour, *others = fleet.app.tasks.add_many([{"name": name} for name in ("neighbour", "polite", "shell")])
+    (pid,) = {one.pid for one in fleet.wait_for(3, "began")}
+    for task in others:
+        fleet.app.tasks.cancel(task)
+        assert fleet.finished(task).status == "cancelled"
+    fleet.touch("go")
+    assert len(fleet.finished(neighbour).attempts) == 1 and is_alive(pid)
+
+
+HIDDEN_WORK = """
+    import anyio, queue, subprocess, sys, threading
+    from asgiref.sync import sync_to_async
+
+    def slow(name):
+        for _ in range(30):
+            mark("beat", name=name, copy=threading.get_native_id())
+            time.sleep(0.05)
+
+    def serve(work):
+        while True:
+            slow(work.get())
+
+    @app.on("startup")
+    def start_pool():
+        global work
+        work = queue.Queue()
+        for _ in range(3):
+            threading.Thread(target=serve, args=[work], daemon=True).start()
+
+    async def own_pool(name):
+        work.put(name)
+        await asyncio.sleep(600)
+
+    async def detached(name):
+        code = f"import jobs; jobs.slow({name!r})"
+        script = ["sh", "-c", 'trap "" TERM; exec "$0" -c "$1"', sys.executable, code]
+        await (await asyncio.create_subprocess_exec(*script, start_new_session=True)).wait()
+
+    WAYS = {
+        "anyio": lambda name: anyio.to_thread.run_sync(slow, name),
+        "asgiref": sync_to_async(slow, thread_sensitive=False),
+        "own_pool": own_pool,
+        "detached": detached,
+    }
+
+    async def job(ctx):
+        mark("began", ctx)
+        await WAYS[ctx.name](ctx.name)
+
+"""
+
+
+@pytest.mark.parametrize("kind", ["job", "task"])
+def test_no_attempt_starts_while_a_library_still_works_for_one_that_timed_out(fleet, kind):
+    declare = {"job": "app.add_job(name, '@manual', job, **options)", "task": "app.task(name, **options)(job)"}[kind]
+    fleet.write(f"{HIDDEN_WORK}\n    options = dict(timeout=0.5, backoff=[0, 0])\n    for name in WAYS: {declare}")
+    fleet.ready()
+    names = ["anyio", "asgiref", "own_pool", "detached"]
+    for name in names:
+        fleet.trigger(name) if kind == "job" else fleet.app.tasks.add(name)
+    for name in names:
+        fleet.wait_for(3, "began", name=name)
+    time.sleep(0.3)
+    for name in names:
+        marks = fleet.marks(name=name)
+        assert any(one.what == "beat" for one in marks)
+        attempt_of = {}
+        for index, one in enumerate(marks):
+            if one.what == "beat":
+                attempt = sum(earlier.what == "began" for earlier in marks[:index])
+                assert attempt_of.setdefault(one.copy, attempt) == attempt, name
+
+
+def test_exiting_with_zero_is_a_success(fleet):
+    fleet.write("""
+        import sys
+
+        async def on_the_loop():
+            mark("worked")
+            sys.exit()
+
+        app.task("def")(lambda: mark("worked") or sys.exit(0))
+        app.task("async")(on_the_loop)
+    """)
+    fleet.ready()
+    assert [fleet.finished(fleet.app.tasks.add(name)).status for name in ("def", "async")] == ["ok", "ok"]
+    assert len(fleet.marks("worked")) == 2
+
+
+@pytest.mark.parametrize("has_loop", [False, True])
+def test_a_def_job_has_the_main_thread(fleet, has_loop):
+    fleet.write(f"""
+        import signal
+
+        def alarm():
+            signal.signal(signal.SIGALRM, lambda *_: 1 / 0)
+            signal.setitimer(signal.ITIMER_REAL, 0.05)
+            try:
+                time.sleep(60)
+            except ZeroDivisionError:
+                asyncio.run(asyncio.sleep(0))
+            if {has_loop}:  # The loop that the hook used goes on meanwhile.
+                asyncio.run_coroutine_threadsafe(asyncio.sleep(0), loop).result()
+
+        async def keep_loop():
+            global loop
+            loop = asyncio.get_running_loop()
+
+        if {has_loop}:
+            app.on("startup")(keep_loop)
+        app.add_job("plain", "@manual", alarm)
+        app.add_job("isolated", "@manual", alarm, isolate=True)
+    """)
+    fleet.ready()
+    assert [fleet.app.trigger(name, wait=True).result.error for name in ("plain", "isolated", "plain")] == [None] * 3
+
+
+@pytest.mark.parametrize("url", [None, "sqlite:///store.db"])
+def test_a_job_that_changes_its_process_changes_neither_the_store_nor_the_next_job(fleet, url):
+    fleet.write("""
+        import signal
+
+        @cron("messy", between("1h", "2h"))
+        def messy(ctx):
+            os.environ["MESSY"] = "yes"
+            signal.signal(signal.SIGUSR1, print)
+            os.chdir("scratch")
+            mark("messy")
+            ctx.add_task("work")
+
+        @cron("tidy", "* * * * * *", timeout=60)
+        def tidy():
+            mark("tidy", state=[os.getcwd(), os.environ.get("MESSY"), signal.getsignal(signal.SIGUSR1)])
+
+        app.task("work")(lambda: mark("work"))
+    """)
+    (fleet.folder / "scratch").mkdir()
+    del fleet.env["CRONKIT_URL"]
+    fleet.start("--memory=1MB", *(["--url", url] if url else []))
+    fleet.wait_for(1, "work")
+    (tidy,) = fleet.wait_for(1, "tidy", pid=fleet.marks("messy")[0].pid)[:1]
+    assert tidy.state == [str(fleet.folder), None, 0]
+    assert not list((fleet.folder / "scratch").iterdir())
+
+
+def test_past_the_budget_jobs_share_and_rare_ones_do_so_last(fleet):
+    fleet.write("""
+        SECOND = (int(time.time()) + 6) % 60
+
+        def work(ctx):
+            mark("began", ctx)
+            time.sleep(1)
+
+        for number in range(20):
+            app.add_job(f"often{number}", f"{SECOND} * * * * *", work, backoff=[1])
+        due = time.gmtime(time.time() + (SECOND - time.time()) % 60 + 0.5)
+        app.add_job("nightly", f"{SECOND} {due.tm_min} {due.tm_hour} * * *", work)
+    """)
+    fleet.start("--memory=32MB")
+    began = fleet.wait_for(21, "began", timeout=70)
+    pids = [one.pid for one in began]
+    assert pids.count(fleet.marks(name="nightly")[0].pid) == 1
+    assert 3 <= len(set(pids)) <= 5
+
+
+def test_a_worker_that_leaks_is_replaced_between_attempts(fleet):
+    fleet.write("""
+        kept = []
+
+        @app.task("leak", concurrency=1)
+        def leak():
+            kept.append(b"x" * 40_000_000)
+            time.sleep(0.1)
+            return len(kept)
+    """)
+    fleet.ready("--memory=128MB")
+    tasks = [fleet.finished(one) for one in fleet.app.tasks.add_many([{"name": "leak"}] * 6)]
+    assert [(len(task.attempts), task.result) for task in tasks] == [(1, 1), (1, 2)] * 3
+
+
+def test_no_attempt_starts_before_the_startup_hooks_have_finished(fleet):
+    fleet.write("""
+        app.on("startup")(lambda: time.sleep(6) or mark("started"))
+        app.add_job("job", between("1h", "2h"), lambda: mark("job"))
+    """)
+    runner = fleet.start()
+    (job,) = fleet.wait_for(1, "job")
+    assert [one.what for one in fleet.marks(pid=job.pid)] == ["started", "job"]
+    assert "No attempt starts in its process until" in runner.log
+
+
+def test_jobs_run_under_gevent(fleet):
+    fleet.write("""
+        from gevent import monkey
+
+        monkey.patch_all()
+        import gevent, subprocess
+
+        def work():
+            gevent.joinall([gevent.spawn(time.sleep, 0.01) for _ in range(3)], raise_error=True)
+            subprocess.run(["true"], check=True)
+            asyncio.run(asyncio.sleep(0))
+
+        async def on_the_loop():
+            await asyncio.to_thread(time.sleep, 0.01)
+
+        app.on("startup")(on_the_loop)
+        app.on("failure")(lambda: mark("failure"))
+        app.add_job("def", "@manual", work)
+        app.add_job("async", "@manual", on_the_loop)
+        app.add_job("polite", "@manual", lambda ctx: ctx.signal.wait(600), timeout=0.2)
+        app.task("task")(work)
+    """)
+    runner = fleet.ready()
+    results = [fleet.app.trigger(name, wait=True).result for name in ("def", "async", "polite", "def")]
+    assert [one.error for one in results] == [None, None, "timed out after 200ms", None]
+    tasks = [fleet.finished(one) for one in fleet.app.tasks.add_many([{"name": "task"}])]
+    assert [task.error for task in tasks] == [None]
+    fleet.wait_for(1, "failure")
+    assert "in <lambda>" in runner.log and runner.stop() == 0
