@@ -70,6 +70,8 @@ class _Process:
             self._send([LoadFailed(str(error))])
             os._exit(2)  # A thread that the import started would keep the process from being replaced.
         app.registry.seal()
+        # Found before any fork, which would copy every definition that it looked at.
+        has_async_jobs = any(job.parameters.is_async for job in app.registry.jobs.values())
         signals = [job for job in app.registry.jobs.values() if job.signal]
         freeze()
         if safety and not (problem := safety.problem() or safety.subprocess_problem()):
@@ -79,7 +81,7 @@ class _Process:
             self._send([CannotFork(problem)] if safety and problem else [])
             self._connect(self._connection.detach())  # As a socket of gevent's, if the import has patched that in.
             loop = _loop_of_import()
-        self._work(app, signals, MainThread(loop))
+        self._work(app, signals, has_async_jobs, MainThread(loop))
         leave()
 
     def _prepare(self) -> None:
@@ -114,14 +116,14 @@ class _Process:
         self._connect(descriptor)
         self._send([Started(os.getpid())])
 
-    def _work(self, app: App, jobs_with_signals: list[Definition], main: MainThread) -> None:
+    def _work(self, app: App, jobs_with_signals: list[Definition], has_async_jobs: bool, main: MainThread) -> None:
         def add_task(run_id: str, calls: Counter[str], name: Any, options: dict[str, Any]) -> str:
             return app.tasks.add_within_run(run_id, calls, name, options)
 
         executor = Executor(app.registry, app.address()[1], add_task, main.loop, self._send, main.close, main.submit)
         threading.Thread(target=self._receive, args=[executor], name="cronkit-receive", daemon=True).start()
         executor.start(jobs_with_signals)
-        main.serve()
+        main.serve(has_async_jobs=has_async_jobs)
 
     def _receive(self, executor: Executor) -> None:
         try:

@@ -401,6 +401,7 @@ class Coordinator:
 
     def _on_worker_sent(self, worker: Worker, messages: list[FromWorker]) -> None:
         supervisor, attempts = self.supervisor, self.supervisor.attempts
+        load = worker.load
         for message in messages:
             match message:
                 case Done():
@@ -427,6 +428,8 @@ class Coordinator:
                     log.error("%s", message.reason)
                 case Undeclared():
                     self._on_undeclared(message.names)
+        if worker.load < load:
+            self.pool.replace_if_large(worker)
         if worker.ready:
             supervisor.update_guard(worker)
 

@@ -28,7 +28,7 @@ from cronkit.errors import Aborted, NoRetry, UsageError
 from cronkit.uptime import uptime
 from cronkit.worker.bridge import await_on, entered_on
 from cronkit.worker.current import current, running_as
-from cronkit.worker.interrupting import RunningCall, LeaseEnding, stack_of, stack_of_task
+from cronkit.worker.interrupting import LeaseEnding, RunningCall, stack_of, stack_of_task
 from cronkit.worker.leftovers import Leftovers, has_had_children
 from cronkit.worker.outbox import Outbox
 from cronkit.worker.process_state import ProcessState, flush_streams

@@ -7,7 +7,10 @@ from collections.abc import Callable
 from functools import partial
 
 from cronkit.worker import loops
+from cronkit.worker.rehearsal import rehearse
 from cronkit.worker.threads import JobThread
+
+_IDLE_SECONDS = 0.2
 
 
 class MainThread:
@@ -18,11 +21,22 @@ class MainThread:
         self._has_had_job = self._is_closed = False
         self._lock = threading.Lock()
 
-    def serve(self) -> None:
+    def serve(self, *, has_async_jobs: bool) -> None:
         """Until `close`."""
-        while call := self._calls.get():
+        try:
+            call = self._calls.get(timeout=_IDLE_SECONDS)
+        except queue.Empty:
+            call = partial(self._rehearse, has_async_jobs)
+        while call:
             call()
             del call
+            call = self._calls.get()
+
+    def _rehearse(self, has_async_jobs: bool) -> None:
+        with self._lock:
+            if is_new := has_async_jobs and self._loop is None:
+                self._loop = asyncio.new_event_loop()
+            rehearse(self._loop if is_new else None)
 
     def submit(self, call: Callable[[], None]) -> None:
         with self._lock:

@@ -85,6 +85,7 @@ class Bench:
     def run(self, placement, names):
         for worker in (started := self.start(placement, names)).values():
             self.pool.release(worker)
+            self.pool.replace_if_large(worker)
         return started
 
 

@@ -80,10 +80,11 @@ def socket_pair() -> tuple[socket.socket, socket.socket]:
 class ProcessGuard(Guard):
     def __init__(self, parent: GuardParent, worker: int) -> None:
         self._parent, self._worker = parent, worker
-        self._replies_awaited = 0
+        self._replies_awaited = 1
         self._socket, theirs = socket_pair()
         self._socket.settimeout(_REPLY_SECONDS)
         with theirs, suppress(OSError):  # Then it does not answer, and its worker is replaced.
+            self._socket.sendall(b"0?\n")  # Its first answer is the slowest, so that is not left until a tick.
             parent.start_guard(worker, theirs)
 
     @property
@@ -113,5 +114,7 @@ class ProcessGuard(Guard):
         return not self._replies_awaited and not self.has_expired
 
     def close(self) -> None:
+        with suppress(OSError):
+            self._socket.send(b"\n")
         self._parent.end_guard(self._worker)
         self._socket.close()

@@ -2,7 +2,7 @@
 
 This is run as a script, and forks a guard for each order on standard input: a worker's process id, with a socket. A
 negative id ends that worker's guard. Each line on the guard's socket is a deadline in uptime milliseconds, or 0 for
-none. A "?" after it asks for a reply.
+none. A "?" after it asks for a reply. An empty line says that the worker is gone.
 """
 
 import ctypes
@@ -75,6 +75,8 @@ def watch(descriptor: int, set_timer: Callable[[int], None]) -> None:
     while select.select([descriptor], [], [], seconds_until(deadline))[0] and (data := os.read(descriptor, 4096)):
         *lines, unread = (unread + data).split(b"\n")
         for line in lines:
+            if not line:
+                os._exit(0)
             set_timer(deadline := int(line.rstrip(b"?")))
             if line.endswith(b"?"):
                 os.write(descriptor, b".")

@@ -18,6 +18,8 @@ log = logging.getLogger("cronkit")
 QUIT_TIME = 6 * SECOND
 _IDLE_TIME = MINUTE
 _IDLE_TIME_OVER_BUDGET = 2 * SECOND
+_TIME_TO_START = 5
+"""Attempts that have just been sent have the processors for this long, before workers are started for later ones."""
 _LONGEST_BOOT = 5 * MINUTE
 _MOST_FAILED_BOOTS = 3
 _SHARE_FOR_FREQUENT = 0.75
@@ -52,7 +54,7 @@ class WorkerPool:
         self._kept: set[Worker] = set()
         self._kept_groups: set[str | None] = set()
         self._failed_boots = 0
-        self._spawn_after = self._needed_at = 0.0
+        self._spawn_after = self._quiet_until = self._needed_at = 0.0
 
     # Choosing workers. One may die at any moment, so a second call can give fewer.
 
@@ -119,17 +121,22 @@ class WorkerPool:
     def assign(self, worker: Worker, placement: Placement, attempts: int, owner: str | None = None) -> None:
         worker.placement, worker.owner, worker.load = placement, owner, worker.load + attempts
         worker.retiring |= placement.is_isolated
+        if owner:
+            self._quiet_until = uptime() + _TIME_TO_START
 
     def release(self, worker: Worker) -> None:
         """One of its attempts has ended."""
         worker.load -= 1
-        if not worker.retiring and not worker.killed and self.budget.has_grown_large(worker):
-            log.info("A worker has grown by %d MB, so it is replaced. See --memory.", worker.growth // MEGABYTE)
-            worker.retiring = True
         if not worker.load:
             worker.idle_since = uptime()
             if worker.retiring and not worker.is_host:
                 self.dismiss(worker)
+
+    def replace_if_large(self, worker: Worker) -> None:
+        """After attempts have ended on it."""
+        if worker.usable and self.budget.has_grown_large(worker):
+            log.info("A worker has grown by %d MB, so it is replaced. See --memory.", worker.growth // MEGABYTE)
+            self.retire(worker)
 
     # How many there are.
 
@@ -145,6 +152,8 @@ class WorkerPool:
                 if len(theirs) + new < len(names):
                     self._kept.update(others)
                     expected.groups.update(filter(None, [placement.group]))
+            elif names and placement.group and not self.host:
+                expected.groups.add(placement.group)
         # Any of these may be needed, so they start one at a time, from the spare.
         lacking = {placement.group for placement in handlers if not self.host or placement.is_isolated}
         self._kept_groups |= lacking | expected.groups
@@ -157,7 +166,9 @@ class WorkerPool:
         staying = [worker for worker in self.workers if not (worker.is_host or worker.is_leaving)]
         fresh = [worker for worker in staying if worker.placement is None]
         wanted = self._fresh_wanted(staying, blocked)
-        if wanted > len(fresh):
+        if wanted > len(fresh) and not blocked and now < self._quiet_until:
+            self.wake_at = self._quiet_until
+        elif wanted > len(fresh):
             self._start(wanted - len(fresh), [worker for worker in fresh if not worker.ready], now)
         self._dismiss_surplus(staying, fresh[wanted:], now)
         if staying:

@@ -26,6 +26,8 @@ from cronkit.worker.protocol import SHOW_STACKS, ForkExited, FromWorker, Started
 _decode = msgspec.msgpack.Decoder(list[FromWorker]).decode
 _text_decoder = codecs.getincrementaldecoder("utf-8")
 _PRINTED_INTERVAL = 100
+_SURELY_AWAKE = 20
+"""After it has spoken. Looking before every batch would slow a burst."""
 
 
 class Sender:
@@ -77,7 +79,7 @@ class ProcessWorker(Worker):
         self._frames = FrameReader()
         self._code: int | None = None
         self._is_gone = False
-        self._printed_at = 0.0
+        self._printed_at = self._spoke_at = 0.0
         with ExitStack() as theirs, ExitStack() as ours:
             self.socket, other = socket_pair()
             ours.enter_context(self.socket)
@@ -107,6 +109,8 @@ class ProcessWorker(Worker):
                 os.killpg(self.process.pid, signal.SIGKILL)
 
     def is_frozen(self) -> bool:
+        if uptime() < self._spoke_at + _SURELY_AWAKE:
+            return False
         with suppress(psutil.Error):
             return self.process is not None and self.process.status() == psutil.STATUS_STOPPED
         return False
@@ -152,6 +156,7 @@ class ProcessWorker(Worker):
         return bool(data)
 
     def _pass_on(self, messages: list[FromWorker]) -> None:
+        self._spoke_at = uptime()
         self._drain_output()  # What it printed before it spoke comes first.
         if isinstance(first := messages[0], Started) and (found := family.of_pids([first.pid])):
             self.guard, self.process = ProcessGuard(self._guards, first.pid), found[0]

@@ -226,6 +226,10 @@ class Supervisor:
     # Ending.
 
     def done(self, attempt: ActiveAttempt, done: Done) -> None:
+        is_plain = done.output is None and done.leftovers is None and done.signal_reason is None
+        if is_plain and not attempt.worker.owner and not attempt.detached:
+            self._end(attempt, done)  # The usual case, of which a burst has thousands.
+            return
         attempt.done, attempt.timeout_at = done, NEVER
         if done.output:
             self.printed(attempt, done.output, final=True)
@@ -238,7 +242,7 @@ class Supervisor:
         if done.leftovers is None:
             self.cleared(attempt, needs_exit=False)
         elif not attempt.stop_request:
-            self._pass_on_result(attempt, done, keeps_lock=True)
+            self._keep_lock(attempt, done)
 
     def cleared(self, attempt: ActiveAttempt, *, needs_exit: bool) -> None:
         worker, done = attempt.worker, attempt.done
@@ -250,7 +254,7 @@ class Supervisor:
         self._pool.retire(worker)
         if worker.load > 1:  # Its neighbours may take hours.
             attempt.kill_at, attempt.is_urgent, attempt.ignores_stop = NEVER, False, False
-            self._pass_on_result(attempt, done, keeps_lock=True)
+            self._keep_lock(attempt, done)
 
     def worker_exited(self, worker: Worker, how: str) -> None:
         attempts, now = list(self.attempts_on(worker)), uptime()
@@ -264,29 +268,30 @@ class Supervisor:
             lost = Done(attempt.key, attempt.started, now, "lost", error=f"its worker {how}")
             self._end(attempt, attempt.done or lost, is_blameless=len(attempts) > 1 and not attempt.stop_request)
 
-    def _end(self, attempt: ActiveAttempt, done: Done, *, is_blameless: bool = False) -> None:
+    def _end(self, attempt: ActiveAttempt, done: Done, is_blameless: bool = False) -> None:
         key, worker = attempt.key, attempt.worker
         if attempt.detached:
             family.send(family.with_descendants(attempt.detached, family.everything()), signal.SIGKILL)
             family.kill_sessions([process.pid for process in attempt.detached])
         del self.attempts[key], self._by_worker[worker][key]
-        worker.capture = None
         self._pool.release(worker)
         if not worker.load:
             del self._by_worker[worker]
+            worker.capture = None
         if attempt.output:
             self.printed(attempt, final=True)
         if attempt.has_result:
             self._results.release(key, attempt.start.fence)
         else:
-            self._pass_on_result(attempt, done, is_blameless=is_blameless and done.status == "lost")
+            self._pass_on_result(attempt, done, is_blameless and done.status == "lost", False)
 
-    def _pass_on_result(
-        self, attempt: ActiveAttempt, done: Done, *, keeps_lock: bool = False, is_blameless: bool = False
-    ) -> None:
-        if attempt.has_result:
-            return
-        attempt.has_result, spec, to_store = True, attempt.spec, self._clock.to_store
+    def _keep_lock(self, attempt: ActiveAttempt, done: Done) -> None:
+        if not attempt.has_result:
+            attempt.has_result = True
+            self._pass_on_result(attempt, done, is_blameless=False, keeps_lock=True)
+
+    def _pass_on_result(self, attempt: ActiveAttempt, done: Done, is_blameless: bool, keeps_lock: bool) -> None:
+        spec, to_store = attempt.spec, self._clock.to_store
         self.running -= 1
         if spec.plan is None:
             self.tasks_running[spec.name] -= 1

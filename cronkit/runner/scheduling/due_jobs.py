@@ -22,6 +22,8 @@ from cronkit.worker.protocol import Spec
 
 _HEAD_START = 30
 """How long the replica whose share a job is has it to itself, in milliseconds."""
+_CROWD = 1000
+"""So many like jobs at once all share. Few could have a process, and each would delay the rest as much as fifty do."""
 _PREPARED_FOR = 2 * SECOND
 
 
@@ -102,6 +104,8 @@ class DueJobs:
         self._overflowing &= {placement for placement, _ in due}
         for placement, queue in sorted(due, key=lambda item: (item[1].first(), item[0].rank)) if room > 0 else ():
             waiting = 0
+            if placement not in self._overflowing and _is_crowd(placement, queue, due_by):
+                self._overflowing.add(placement)
             if self._pool.gives_own(placement) and placement not in self._overflowing:
                 keys = queue.peek(due_by, min(room, BATCH_SIZE))
                 given, waiting = self._pool.own(placement, self._names(keys), blocked)
@@ -153,4 +157,13 @@ class DueJobs:
 
     def expected(self, until: int) -> list[tuple[Placement, list[str]]]:
         """The first jobs of each placement that are due by then."""
-        return [(placement, self._names(queue.peek(until, BATCH_SIZE))) for placement, queue in self._queues.items()]
+        found = []
+        for placement, queue in self._queues.items():
+            if _is_crowd(placement, queue, min(queue.first() + _HEAD_START, until)):
+                placement = placement._replace(wants_own=False)
+            found.append((placement, self._names(queue.peek(until, BATCH_SIZE if placement.wants_own else 1))))
+        return found
+
+
+def _is_crowd(placement: Placement, queue: TimeQueue, due_by: float) -> bool:
+    return placement.group is not None and queue.count(due_by, _CROWD) == _CROWD

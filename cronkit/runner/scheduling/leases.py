@@ -5,7 +5,6 @@ from itertools import cycle
 
 from cronkit.durations import SECOND
 from cronkit.policy import decide
-from cronkit.policy.attempts import lease_end
 from cronkit.policy.events import Renew, Wake
 from cronkit.policy.leases import renewal_interval
 from cronkit.policy.records import Record
@@ -92,7 +91,7 @@ class Leases:
                 self._supervisor.arm_guard(worker, deadline)
 
     def _note_lease(self, attempt: ActiveAttempt, record: Record) -> None:
-        until = lease_end(record, attempt.start.fence) or 0
+        until = run.until if (run := record.run) and run.holder else record.kept_until
         ends = self._clock.surely_before(until)
         attempt.deadline = ends - attempt.margin
         attempt.renew_at = ends - attempt.lease + renewal_interval(attempt.lease)

@@ -52,7 +52,7 @@ class TimeQueue:
         index = bisect_right(self._times, time)
         return self._times[index] if index < len(self._times) else NEVER
 
-    def count(self, until: int, most: int) -> int:
+    def count(self, until: float, most: int) -> int:
         """How many keys are due by then, up to `most`."""
         times = self._times[: min(most, bisect_right(self._times, until))]
         return min(most, sum(len(self._keys_at[time]) for time in times))
