@@ -37,6 +37,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("cronkit")
 
+_DESCRIPTORS = 16_384
 _LAST_RESORT = TIME_AFTER_GRACE + 400
 
 
@@ -154,9 +155,9 @@ class _Server:
 
 def _allow_more_descriptors() -> None:
     """Each worker takes four here, and the usual limit is 1,024."""
-    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _DESCRIPTORS)), hard))
 
 
 def _metrics() -> "Metrics":

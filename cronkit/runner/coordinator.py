@@ -327,10 +327,7 @@ class Coordinator:
                 self.tasks.attempt_saved(stored.record)
 
     def _check_lock(self, attempt: ActiveAttempt, record: Record | None) -> None:
-        has_ended = record is None or (record.task is not None and record.task.end is not None)
-        if attempt.has_result and (has_ended or attempt.deadline == NEVER):
-            self._leases.watch_leftovers(attempt, None)
-        elif attempt.has_result and record and not record.holder and lease_end(record, attempt.start.fence):
+        if attempt.has_result and (record is None or (not record.holder and lease_end(record, attempt.start.fence))):
             self._leases.watch_leftovers(attempt, record)
         elif record is None and attempt.key in self.cache.damaged:
             # Nobody can take its lock, so there is no need to kill its worker.

@@ -61,7 +61,8 @@ class EmbeddedRunner:
         loop: asyncio.AbstractEventLoop | None = None,
         clock: StoreClock | None = None,
     ) -> None:
-        _refuse_without_threads()
+        if not once and not getattr(sys.modules.get("uwsgi"), "has_threads", True):
+            raise UsageError("This uWSGI runs no thread between requests, and so no job: give it --enable-threads")
         self._pid, self._app = os.getpid(), app
         self._isolates = clock is None or clock.is_real  # Another process would not see a simulated clock.
         registry = app.registry
@@ -187,12 +188,6 @@ def run_due(app: HostedApp, loop: asyncio.AbstractEventLoop | None) -> Summary:
         raise UsageError("app.run_due() would block the loop that its jobs need: use `await app.aio.run_due()`")
     counter = EventCounter()
     return EmbeddedRunner(app, once=True, observers=[counter], loop=loop).lifecycle.run_once(counter)
-
-
-def _refuse_without_threads() -> None:
-    if not hasattr(uwsgi := sys.modules.get("uwsgi"), "opt") or getattr(uwsgi, "has_threads", False):
-        return
-    raise UsageError("This uWSGI lets no thread run between requests, so no job would: give it --enable-threads")
 
 
 def _main_script() -> str | None:

@@ -120,7 +120,7 @@ class Cleared(Message):
 
     key: str
     needs_exit: bool
-    """It was stopped in a worker with threads that may be doing its work."""
+    """The shared worker has threads that may still be doing its work."""
 
 
 class Stopping(Message):

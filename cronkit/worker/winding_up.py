@@ -62,7 +62,7 @@ class WindingUp:
             self._contexts = contexts_of(execution)
         if remaining := self._remaining(is_stopping=was_stopped):
             return " and ".join(remaining)
-        return "threads that may be doing its work" if was_stopped and self._needs_exit() else None
+        return "threads that may be doing its work" if self._needs_exit() else None
 
     def wait(self, signal: AbortSignal) -> bool:
         """Until nothing known keeps the lock. Returns whether the process must end as well."""
@@ -75,7 +75,7 @@ class WindingUp:
                 end = self._leftovers.kill if uptime() >= self._kill_at else self._leftovers.terminate
                 end(detached=self._was_stopped)
             if not self._remaining(is_stopping):
-                return self._was_stopped and self._needs_exit()
+                return self._needs_exit()
             if is_stopping:
                 time.sleep(pause)
             elif signal.wait(pause):
@@ -88,11 +88,11 @@ class WindingUp:
         if self._was_stopped:
             elsewhere = ["work on a library's thread"] if any(map(is_in_use, self._contexts)) else []
             return processes + leftovers.work() + leftovers.async_work() + elsewhere
-        if is_stopping and self._place is not Place.SHARED:
+        if is_stopping:
             return processes  # Its threads end with its process. In a host nothing can end them.
         if self._waits_for_daemons and uptime() < self._returned_at + _WAIT_FOR_DAEMONS:
             return processes + leftovers.work(daemons=True) + leftovers.async_work()
         return processes + leftovers.work()
 
     def _needs_exit(self) -> bool:
-        return self._place is Place.SHARED and bool(other_threads())
+        return self._place is Place.SHARED and bool(self._leftovers.work() or (self._was_stopped and other_threads()))

@@ -4,8 +4,6 @@ import os
 import signal
 import time
 
-import pytest
-
 from tests.support import wait_until
 from tests.support.fleet import is_alive
 
@@ -108,8 +106,7 @@ def test_what_was_left_is_stopped_before_the_next_attempt_on_any_runner(fleet):
     assert "(sleep) running" in log and "left the thread 'Thread-1 (sleep)'" in log
 
 
-@pytest.mark.parametrize("options", [[], ["--memory=1MB"]], ids=["own", "shared"])
-def test_a_lazily_started_client_never_blocks_a_job(fleet, options):
+def test_a_lazily_started_client_never_blocks_a_job(fleet):
     fleet.write("""
         import functools, threading
 
@@ -127,13 +124,29 @@ def test_a_lazily_started_client_never_blocks_a_job(fleet, options):
         for name, fn in {"thread": lambda: client(None), "daemon": lambda: client(True), "task": on_the_loop}.items():
             app.add_job(name, "*/2 * * * * *", fn, backoff=[0])
     """)
-    runner = fleet.ready("--grace=0", *options)
+    runner = fleet.ready("--grace=0")
     for name in ("thread", "daemon", "task"):
         fleet.attempts(name, 3)
     assert runner.stop() == 0
     assert {one.status for name in ("thread", "daemon", "task") for one in fleet.attempts(name)[:3]} == {"ok"}
     assert not any(job.skipped for job in fleet.app.status().jobs)
     assert "'daemon' has returned" not in runner.log and "'task' has returned" not in runner.log
+
+
+def test_a_recurring_task_that_starts_a_client_is_never_blocked_by_it_or_by_a_neighbour(fleet):
+    fleet.write("""
+        import functools, threading
+
+        client = functools.cache(lambda: threading.Thread(target=threading.Event().wait).start())
+        app.task("recurring", lease=10)(lambda: mark("ran") or client())
+        app.task("endless", lease=10)(lambda: mark("endless") or time.sleep(600))
+    """)
+    endless = fleet.app.tasks.add("endless")
+    fleet.ready()
+    fleet.wait_for(1, "endless")
+    fleet.app.tasks.add("recurring", cron="* * * * * *")
+    assert len({one.pid for one in fleet.wait_for(4, "ran")[:4]}) == 4
+    assert [one.retry_at == one.finished_at for one in fleet.app.tasks.get(endless).attempts] == [True]
 
 
 def test_a_one_off_task_is_finished_at_once_and_what_it_left_is_stopped_later(fleet):

@@ -49,7 +49,7 @@ def test_failing_jobs_leave_nothing_behind(fleet):
             sum(one.num_fds() for one in family),
         )
 
-    first, *_, last = [usage_after_sixty_failures() for _ in range(4)]
+    _, first, _, last = [usage_after_sixty_failures() for _ in range(4)]
     assert all(after - before <= slack for before, after, slack in zip(first, last, (0, 70, 4, 2), strict=True))
 
 

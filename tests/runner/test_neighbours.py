@@ -93,6 +93,25 @@ def test_cancelling_a_task_that_stops_leaves_its_worker_alone(fleet):
     assert len(fleet.finished(neighbour).attempts) == 1 and is_alive(pid)
 
 
+def test_a_task_that_is_cancelled_beside_unknown_threads_is_retried_only_once_they_are_gone(fleet):
+    fleet.write("""
+        import threading
+
+        app.on("startup")(lambda: threading.Thread(target=time.sleep, args=[600], daemon=True).start())
+        app.task("polite", lease=10)(lambda ctx: mark("polite") or ctx.signal.wait(600))
+        app.task("endless", lease=10)(lambda: mark("endless") or time.sleep(600))
+    """)
+    fleet.app.tasks.add("endless")
+    fleet.ready()
+    polite = fleet.app.tasks.add("polite")
+    (pid,) = {one.pid for one in fleet.wait_for(2)}
+    fleet.app.tasks.cancel(polite)
+    assert fleet.finished(polite).status == "cancelled" and is_alive(pid)
+    fleet.app.tasks.retry(polite)
+    fleet.wait_for(2, "polite")
+    assert not is_alive(pid)
+
+
 HIDDEN_WORK = """
     import anyio, queue, subprocess, sys, threading
     from asgiref.sync import sync_to_async

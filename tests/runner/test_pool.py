@@ -55,6 +55,9 @@ class Bench:
         worker.idle_since = self.now
         return worker
 
+    def check_template(self):
+        pass
+
     def exited(self, worker):
         pass
 

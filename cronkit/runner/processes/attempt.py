@@ -34,6 +34,8 @@ class ActiveAttempt:
     """Its result has been passed on to be stored. Only its leftovers remain."""
     wanted_at = NEVER
     """When its leftovers must make way."""
+    is_needed = False
+    """That is for another attempt."""
     awaits_exit = False
     """It is over once its worker is gone."""
 

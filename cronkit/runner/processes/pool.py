@@ -175,8 +175,11 @@ class WorkerPool:
             self._needed_at = now
         elif self.host and now > self._needed_at + _IDLE_TIME:
             self.spawner.drop_template()
-        for worker in fresh:
-            if not worker.ready and now - worker.idle_since > _LONGEST_BOOT:
+        for worker in (worker for worker in fresh if not worker.ready):
+            self.wake_at = min(self.wake_at, now + SECOND)
+            if now - worker.idle_since >= SECOND:
+                self.spawner.check_template()
+            if now - worker.idle_since > _LONGEST_BOOT:
                 log.error("A worker has been starting for %s, so it is killed.", format_ms(_LONGEST_BOOT))
                 worker.kill()
         for worker in self.workers:
@@ -276,6 +279,8 @@ class WorkerPool:
                 self._boot_failed()
 
     def _boot_failed(self) -> None:
+        if uptime() < self._spawn_after:  # Those that were started together fail together.
+            return
         self._spawn_after = self.wake_at = uptime() + min(100 * 2**self._failed_boots, 5 * SECOND)
         self._failed_boots = min(self._failed_boots + 1, 10)
 

@@ -52,8 +52,6 @@ class Spawner:
 
     def room(self, booting: list[Worker]) -> int:
         """How many more workers may be started now."""
-        if self.template and (self.template.killed or self.template.is_frozen()):
-            self.drop_template()
         if self.template:
             return _MOST_FORKING - sum(isinstance(one, ProcessWorker) and one.process is None for one in booting)
         if self._may_fork:
@@ -107,6 +105,10 @@ class Spawner:
                 reason,
             )
         self.template, self._may_fork = None, False
+
+    def check_template(self) -> None:
+        if self.template and (self.template.killed or self.template.is_frozen()):
+            self.drop_template()
 
     def drop_template(self) -> None:
         """Its forks go on."""

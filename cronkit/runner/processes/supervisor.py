@@ -123,9 +123,9 @@ class Supervisor:
             log.warning("%r has timed out here:\n%s", attempt.spec.name, stack)
             self.printed(attempt, Text(f"Timed out here:\n{stack}\n"))
 
-    def make_way_by(self, attempt: ActiveAttempt, time: float) -> None:
-        """For an attempt that has only leftovers."""
-        attempt.wanted_at, self.wake_at = time, min(self.wake_at, time)
+    def make_way_by(self, attempt: ActiveAttempt, time: float, *, is_needed: bool) -> None:
+        """For an attempt that has only leftovers. `is_needed` says that another attempt waits for the lock."""
+        attempt.wanted_at, attempt.is_needed, self.wake_at = time, is_needed, min(self.wake_at, time)
 
     def lock_was_lost(self, attempt: ActiveAttempt) -> None:
         """Another runner may start the job at any moment, so the code gets no time to stop."""
@@ -167,11 +167,11 @@ class Supervisor:
         self.wake_at = min(self.wake_at, attempt.timeout_at, attempt.wanted_at, attempt.answer_by, attempt.kill_at)
 
     def _make_way(self, attempt: ActiveAttempt, now: float) -> None:
-        attempt.wanted_at, is_needed = NEVER, attempt.deadline != NEVER
+        attempt.wanted_at, is_needed = NEVER, attempt.is_needed
         if not attempt.stop_request:
             attempt.is_urgent = is_needed
             self.stop(attempt, "aborted", "the next attempt is due" if is_needed else "its run is over")
-        elif is_needed and not attempt.spec.timeout:  # With one, its neighbours have one too, and so will end.
+        elif is_needed and not (attempt.is_urgent or attempt.spec.timeout):  # With one, its neighbours will end too.
             attempt.is_urgent, attempt.kill_at = True, now + TIME_TO_STOP
 
     def _stop_was_ignored(self, attempt: ActiveAttempt) -> None:
@@ -252,7 +252,7 @@ class Supervisor:
             return
         attempt.awaits_exit, attempt.answer_by = True, NEVER
         self._pool.retire(worker)
-        if worker.load > 1:  # Its neighbours may take hours.
+        if worker.load > 1 and not (attempt.has_result and attempt.is_urgent):  # Its neighbours may take hours.
             attempt.kill_at, attempt.is_urgent, attempt.ignores_stop = NEVER, False, False
             self._keep_lock(attempt, done)
 

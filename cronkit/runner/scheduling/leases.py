@@ -108,13 +108,17 @@ class Leases:
 
     def watch_leftovers(self, attempt: ActiveAttempt, record: Record | None) -> None:
         """Its result is stored. What it left running may go on until the next attempt is due."""
+        assert attempt.done
         if record and not (record.task and record.task.end):
             due = next_run_time(record, self._clock.now())
-            self._supervisor.make_way_by(attempt, NEVER if due is None else self._clock.surely_after(due))
-        elif attempt.deadline != NEVER:  # No attempt follows, so there is no lock to keep.
+            self._supervisor.make_way_by(
+                attempt, NEVER if due is None else self._clock.surely_after(due), is_needed=True
+            )
+            return
+        self._supervisor.make_way_by(attempt, attempt.done.ended + _TIME_AFTER_LAST_ATTEMPT, is_needed=False)
+        if record is None:  # The finished task has been deleted, and its lock with it.
             attempt.deadline = attempt.renew_at = NEVER
             self._supervisor.update_guard(attempt.worker)
-            self._supervisor.make_way_by(attempt, uptime() + _TIME_AFTER_LAST_ATTEMPT)
 
     def _renew_by(self, attempt: ActiveAttempt, time: float) -> None:
         if time < attempt.renew_at != NEVER:
