@@ -41,7 +41,7 @@ def logs(
         return
     printer = _Printer(as_json, found[limit:] if limit else [])
     if not found and not follow:
-        say("Its attempts have printed nothing.")
+        say("No output is stored: its attempts have printed nothing, or it has capture=False.")
     with suppress(KeyboardInterrupt):
         while printer.show(found) and follow:
             found = _next_reading(lambda: app.logs(job, task=task))

@@ -29,9 +29,9 @@ def run(
     memory: Annotated[
         str | None, typer.Option(metavar="SIZE", help="The budget for jobs' own processes, such as 512MB or 2GB.")
     ] = None,
-    fork: Annotated[
-        bool, typer.Option(" /--no-fork", show_default=False, help="Import the app in each worker, instead of forking.")
-    ] = True,
+    no_fork: Annotated[
+        bool, typer.Option("--no-fork", help="Import the app in each worker, instead of forking.")
+    ] = False,
     concurrency: Annotated[int, typer.Option(min=1, metavar="N", help="The most runs at once.")] = _DEFAULT.concurrency,
     grace: Annotated[
         str, typer.Option(metavar="DURATION", help="How long a shutdown waits before it aborts runs.")
@@ -56,7 +56,7 @@ def run(
         namespace=namespace,
         processes=processes,
         memory=None if memory is None else _to_bytes(memory),
-        fork=fork,
+        fork=not no_fork,
         concurrency=concurrency,
         grace=to_ms(grace, "--grace"),
         once=once,

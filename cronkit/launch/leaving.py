@@ -4,12 +4,14 @@ import atexit
 import gc
 import io
 import os
+import signal
 from contextlib import suppress
 from typing import IO, Any, NoReturn
 
 import psutil
 
-from cronkit.worker.leftovers import helpers
+from cronkit.worker import family
+from cronkit.worker.leftovers import has_had_children, helpers, unexplained
 from cronkit.worker.process_state import flush_streams
 
 _BUFFERED = {io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom}
@@ -35,11 +37,15 @@ def freeze() -> None:
     gc.freeze()
 
 
-def leave() -> NoReturn:
+def leave(of_startup: list[psutil.Process]) -> NoReturn:
+    """The coordinator kills the subprocesses that have not ended in time."""
     try:
+        members = family.in_session(os.getpid()) if has_had_children() else []
+        family.send(left := unexplained(members, of_startup), signal.SIGTERM)
         for helper in list(helpers):
             helper.kill()  # An exit handler would wait for it.
         atexit._run_exitfuncs()
+        family.send(set(members) - set(left), signal.SIGTERM)
         _flush(_files_of_import + _files())
         flush_streams()
     finally:

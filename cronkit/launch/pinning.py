@@ -20,6 +20,7 @@ Sources = dict[str, tuple[float, bytes]]
 
 _MOST_BYTES = 32 * 1024 * 1024
 _MOST_ENTRIES = 50_000
+_MOST_BARE_LEVELS = 3
 _LOADERS = [
     (machinery.ExtensionFileLoader, machinery.EXTENSION_SUFFIXES),
     (SourceFileLoader, machinery.SOURCE_SUFFIXES),
@@ -30,27 +31,29 @@ _LOADERS = [
 def read_sources(target: str) -> Sources:
     """The nearest files come first, in case there are too many."""
     sources: Sources = {}
-    roots = list(_folders(target))
-    folders, seen, size, entries = deque(roots), set(), 0, 0
+    # Each folder comes with how many levels without Python files may follow: a namespace package has none itself.
+    folders = deque((root, 1 if root == "/" else _MOST_BARE_LEVELS) for root in _folders(target))
+    seen, size, entries = set(), 0, 0
     while folders and entries < _MOST_ENTRIES:
-        if (folder := folders.popleft()) in seen:
+        folder, levels = folders.popleft()
+        if folder in seen:
             continue
         seen.add(folder)
         with suppress(OSError), os.scandir(folder) as listing:
-            entries += len(found := list(islice(listing, _MOST_ENTRIES)))
+            entries += len(found := list(islice(listing, _MOST_ENTRIES // 10)))
             files = [entry for entry in found if entry.name.endswith(".py") and entry.path.isprintable()]
             for entry in files:
                 with suppress(OSError):
                     if entry.is_file() and size + (status := entry.stat()).st_size <= _MOST_BYTES:
                         sources[entry.path] = status.st_mtime, Path(entry).read_bytes()
                         size += status.st_size
-            if files or folder in roots:
-                folders.extend(entry.path for entry in found if _may_be_package(entry))
+            if levels := (_MOST_BARE_LEVELS if files and folder != "/" else levels):
+                folders.extend((entry.path, levels - 1) for entry in found if _may_be_package(entry))
     return sources
 
 
 def _may_be_package(entry: os.DirEntry[str]) -> bool:
-    return entry.name.isidentifier() and entry.name != "__pycache__" and entry.is_dir()
+    return entry.name.isidentifier() and entry.name not in ("__pycache__", "node_modules") and entry.is_dir()
 
 
 def _folders(target: str) -> Iterator[str]:
@@ -89,6 +92,9 @@ def pin(sources: Sources) -> None:
             for path in (os.path.join(stem, "__init__.py"), f"{stem}.py"):
                 if path in sources:
                     return spec_from_file_location(fullname, path, loader=PinnedLoader(fullname, path))
+            if spec is None and stem in folders:  # A namespace package that has gone.
+                spec = ModuleSpec(fullname, None, is_package=True)
+                spec.submodule_search_locations = [stem]
             return spec
 
     def find_folder(path: str) -> FileFinder:
@@ -97,6 +103,7 @@ def pin(sources: Sources) -> None:
         return PinnedFinder(folder, *_LOADERS)
 
     folders = {os.path.dirname(path) for path in sources}
+    folders |= {str(parent) for folder in folders for parent in Path(folder).parents}
     sys.path_hooks.insert(0, find_folder)
     for path in [path for path in sys.path_importer_cache if os.path.abspath(path) in folders]:
         del sys.path_importer_cache[path]

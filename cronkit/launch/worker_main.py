@@ -82,7 +82,6 @@ class _Process:
             self._connect(self._connection.detach())  # As a socket of gevent's, if the import has patched that in.
             loop = _loop_of_import()
         self._work(app, signals, has_async_jobs, MainThread(loop))
-        leave()
 
     def _prepare(self) -> None:
         # The coordinator decides when to stop. Unlike SIG_IGN, a handler is not passed on to jobs' programs.
@@ -111,19 +110,20 @@ class _Process:
             freeze()
         self._is_template = True
         if (descriptor := Template(self._connection, safety).serve()) is None:
-            leave()
+            leave([])
         self._is_template = False
         self._connect(descriptor)
         self._send([Started(os.getpid())])
 
-    def _work(self, app: App, jobs_with_signals: list[Definition], has_async_jobs: bool, main: MainThread) -> None:
+    def _work(self, app: App, jobs_with_signals: list[Definition], has_async_jobs: bool, main: MainThread) -> NoReturn:
         def add_task(run_id: str, calls: Counter[str], name: Any, options: dict[str, Any]) -> str:
             return app.tasks.add_within_run(run_id, calls, name, options)
 
-        executor = Executor(app.registry, app.address()[1], add_task, main.loop, self._send, main.close, main.submit)
+        executor = Executor(app.registry, app.address()[1], add_task, main.loop, self._send, main.close, main)
         threading.Thread(target=self._receive, args=[executor], name="cronkit-receive", daemon=True).start()
         executor.start(jobs_with_signals)
         main.serve(has_async_jobs=has_async_jobs)
+        leave(executor.process.subprocesses if executor.process else [])
 
     def _receive(self, executor: Executor) -> None:
         try:

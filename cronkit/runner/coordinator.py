@@ -16,9 +16,11 @@ from cronkit.policy.records import Record
 from cronkit.runner.events import Observer, ReportQueue
 from cronkit.runner.findings import DataLoss, Findings
 from cronkit.runner.inbox import Inbox
+from cronkit.runner.processes.active import ActiveAttempts
 from cronkit.runner.processes.attempt import ActiveAttempt
 from cronkit.runner.processes.handle import Worker, WorkerExited, WorkerPrinted, WorkerSent
 from cronkit.runner.processes.pool import Demand, WorkerPool
+from cronkit.runner.processes.scaler import Scaler
 from cronkit.runner.processes.supervisor import Supervisor
 from cronkit.runner.reporting.health import HealthFile
 from cronkit.runner.reporting.hook_dispatch import HookDispatch
@@ -106,6 +108,7 @@ class Coordinator:
         self._findings = findings = Findings()
         me = new_runner(manifest.app, draining=once)
 
+        self._scaler = Scaler(pool, has_hooks=bool(set(manifest.hooks) - {"startup", "shutdown"}))
         self.hooks = HookDispatch(pool, manifest.hooks)
         self.reports = ReportQueue([self.hooks, *observers])
         self.health = HealthFile(store.name, manifest.namespace) if not once and self.clock.is_real else None
@@ -114,7 +117,8 @@ class Coordinator:
         self.output = OutputWriter(self.connection)
         self.cache = RecordCache(self.connection, me.id, self.reports, findings)
         self.results = ResultWriter(self.cache, findings)
-        self.supervisor = Supervisor(pool, self.clock, self.results, self.output)
+        self.active = ActiveAttempts(pool, self.clock, self.results, self.output)
+        self.supervisor = Supervisor(pool, self.active, self.results)
         self._peers = Peers(store, me)
         self._leases = Leases(self.cache, self.supervisor, self.clock, self.reports)
         self.throttle = throttle = Throttle(self.connection, self.supervisor, self.heartbeat)
@@ -136,8 +140,8 @@ class Coordinator:
         elif mode is Mode.RUN_DUE:
             self.cutoff = self.clock.now()
         elif mode is Mode.DRAIN:
-            self.pool.expect((), ())
-            self.pool.wants_spare = False
+            self._scaler.expect((), ())
+            self._scaler.wants_spare = False
             if self.supervisor.attempts:
                 self.heartbeat.mark_draining()
 
@@ -160,11 +164,14 @@ class Coordinator:
         self.is_idle = self.connection.up and not busy and local >= self.connection.quiet_until
         if not (in_burst := self._in_burst(now)):
             self.reports.flush_if_due(local)
-        if busy and not (blocked or is_heartbeat or local >= self.pool.wake_at):
+        if busy and not (blocked or is_heartbeat or local >= min(self.pool.wake_at, self._scaler.wake_at)):
             return 0
         if self.mode is Mode.SERVE:
-            self.pool.expect(self.jobs.expected(now + _WORKERS_AHEAD), self.tasks.expected())
-        self.pool.resize(blocked)
+            self._scaler.expect(self.jobs.expected(now + _WORKERS_AHEAD), self.tasks.expected())
+        if blocked.is_over_budget:
+            self.supervisor.make_room()
+        self._scaler.resize(blocked)
+        self.pool.kill_overdue()
         return 0 if busy else self._next_work(local, now, in_burst)
 
     def _on_heartbeat(self, local: float) -> None:
@@ -224,9 +231,9 @@ class Coordinator:
 
     def _ordinary_steps(self, local: float, now: int, blocked: Demand) -> Iterator[None]:
         """Claims, then results, then whatever can wait. It yields after each step that had something to do."""
-        supervisor, due_by = self.supervisor, self._due_by(now) if local >= self.connection.quiet_until else None
+        active, due_by = self.active, self._due_by(now) if local >= self.connection.quiet_until else None
         # Jobs do not count tasks against the limit, so that a backlog never delays them.
-        room = self._concurrency - supervisor.running + supervisor.tasks_running.total()
+        room = self._concurrency - active.running + active.tasks_running.total()
         if claimed := due_by is not None and self.jobs.claim(now, due_by, room, blocked):
             self._burst.note_claim(local)
             yield
@@ -237,8 +244,8 @@ class Coordinator:
             return
         if self.tasks.is_stale:
             self.tasks.refresh()
-        room = self._concurrency - supervisor.running
-        if due_by is not None and self.tasks.claim(due_by, room, supervisor.tasks_running, blocked):
+        room = self._concurrency - active.running
+        if due_by is not None and self.tasks.claim(due_by, room, active.tasks_running, blocked):
             claimed = True
             yield
         if local >= self.output.save_at:
@@ -266,7 +273,13 @@ class Coordinator:
 
     def _next_work(self, local: float, now: int, in_burst: bool) -> float:
         connection = self.connection
-        times = [self._heartbeat_at, self.supervisor.wake_at, self.pool.wake_at, connection.wake_at]
+        times = [
+            self._heartbeat_at,
+            self.supervisor.wake_at,
+            self.pool.wake_at,
+            self._scaler.wake_at,
+            connection.wake_at,
+        ]
         if connection.up:
             due = min(self.jobs.first_after(now), self.tasks.first_after(now))
             times += [self._leases.renew_at, self.clock.surely_after(due)]
@@ -376,7 +389,7 @@ class Coordinator:
             case WorkerSent():
                 self._on_worker_sent(message.worker, message.messages)
             case WorkerPrinted():
-                self.supervisor.pipes_printed(message.worker)
+                self.active.pipes_printed(message.worker)
             case WorkerExited():
                 self.supervisor.worker_exited(message.worker, message.how)
                 self.hooks.worker_exited(message.worker)
@@ -390,6 +403,8 @@ class Coordinator:
                 self._act_on_findings()
             case ListenerFailed():
                 self.connection.listener_failed(message)
+            case Exception():
+                raise message
             case Spec():  # Declared on a running embedded app.
                 self._cleanup.keep([message.name])
                 self._declare([message])
@@ -435,7 +450,7 @@ class Coordinator:
             case ProgressUpdate():
                 self._leases.progressed(attempt, message.done, message.total)
             case Output():
-                self.supervisor.printed(attempt, message.text)
+                self.active.printed(attempt, message.text)
             case Stopping():
                 self.supervisor.stopping(attempt, message.stack)
             case Detached():
@@ -477,5 +492,5 @@ class Coordinator:
             else:
                 self.tasks.add(spec)
         self.cache.mark_stale(JOB + spec.name for spec in specs if spec.plan)
-        self.pool.wants_spare = not self.pool.host and self.mode is not Mode.DRAIN and bool(self.jobs.plans)
+        self._scaler.wants_spare = not self.pool.host and self.mode is not Mode.DRAIN and bool(self.jobs.plans)
         self.heartbeat.declare([key.removeprefix(JOB) for key in self.jobs.plans], self.tasks.handlers)

@@ -142,7 +142,7 @@ class EmbeddedRunner:
         return self.host.retiring and any(iscoroutinefunction(unwrap(hook)) for hook in hooks)
 
     def _attempts_here(self) -> list[ActiveAttempt]:
-        return list(self._coordinator.supervisor.attempts_on(self.host))
+        return list(self._coordinator.active.on(self.host))
 
     def check(self, definition: Definition) -> None:
         if definition.isolate and self._isolates:

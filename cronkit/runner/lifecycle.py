@@ -78,7 +78,7 @@ class Lifecycle:
             wake_at = coordinator.work()
             if finished():
                 return
-            if coordinator.pool.cannot_boot and not coordinator.supervisor.attempts:
+            if coordinator.pool.cannot_boot and coordinator.is_idle and not coordinator.supervisor.attempts:
                 self.request_stop(grace=0)
                 raise UsageError("Workers keep failing to load the app, as the log shows. What is due stays stored.")
             self._limit_leftovers()
@@ -92,7 +92,7 @@ class Lifecycle:
     def _limit_leftovers(self) -> None:
         """Their next attempt may be a day away, and is not this call's to wait for."""
         supervisor = self.coordinator.supervisor
-        for attempt in supervisor.attempts.values() if len(supervisor.attempts) > supervisor.running else ():
+        for attempt in supervisor.attempts.values() if len(supervisor.attempts) > supervisor.active.running else ():
             if attempt.has_result and attempt.done and uptime() >= attempt.done.ended + self._grace:
                 supervisor.stop(attempt, "aborted", "all that was due has run")
 
@@ -118,7 +118,9 @@ class Lifecycle:
         coordinator, supervisor = self.coordinator, self.coordinator.supervisor
         if supervisor.attempts:
             wait = format_ms(round(max(self.abort_at - uptime(), 0) / 100) * 100)
-            log.info("Stopping. Waiting up to %s for %d running.", wait, len(supervisor.attempts))
+            left = sorted(attempt.spec.name for attempt in supervisor.attempts.values() if attempt.has_result)
+            also = f", and for what {', '.join(left[:5])} left running" if left else ""
+            log.info("Stopping. Waiting up to %s for %d running%s.", wait, supervisor.active.running, also)
         while supervisor.attempts:
             in_grace = uptime() < self.abort_at
             for attempt in () if in_grace else supervisor.attempts.values():

@@ -121,9 +121,14 @@ class Execution:
 
     def _call_to_the_end(self) -> Any:
         """A plain wrapper around an async function returns a coroutine, and the job is not done until that is."""
-        result = self._call()
-        if result is not None and isawaitable(result):
-            result = await_on(self._executor.loop(), self._await_cancellably(result))
+        try:
+            result = self._call()
+            if result is not None and isawaitable(result):
+                result = await_on(self._executor.loop(), self._await_cancellably(result))
+        except SystemExit as error:
+            if not _is_success(error):  # Which must not reach `around`, or that would roll its transaction back.
+                raise
+            result = None
         self._ran_to_end = not was_seen(self.signal)
         return result
 
@@ -143,7 +148,11 @@ class Execution:
                     await stack.enter_async_context(manager)
                 else:
                     stack.enter_context(manager)
-            return await self._call()
+            try:
+                return await self._call()
+            except SystemExit as error:
+                if not _is_success(error):
+                    raise
 
     async def _await_cancellably(self, awaitable: Awaitable[Any]) -> Any:
         self.task, self._cancellable = asyncio.current_task(), True
@@ -162,8 +171,8 @@ class Execution:
         if task := self.task:
             with suppress(RuntimeError):  # A host's loop may have closed.
                 task.get_loop().call_soon_threadsafe(self._cancel)
-        if self._leftovers or self.is_alone:
-            self._executor.threads.submit([partial(self.winding_up.stop, not self._has_returned or self._was_stopped)])
+        if (self._leftovers or self.is_alone) and (self._was_stopped or not self._has_returned):
+            self._executor.threads.submit([self.winding_up.stop])
 
     def interrupt(self, reason: str) -> None:
         """Stop it by force, in a host that cannot be killed."""
@@ -191,14 +200,16 @@ class Execution:
             _end_forked_child(error)
         current.set(None)
         done = Done(self.start.key, started, uptime())
-        if error is not None and not (isinstance(error, SystemExit) and error.code in (0, None)):
+        if error is not None and not _is_success(error):
             self._note_failure(done, error)
         elif result is not None and self.start.args is not None:
             done.result = result_json(result)
         if (reason := self.signal.reason) is not None:
             self._was_stopped, done.signal_reason, done.ended = True, clip(reason), uptime()
             was_disturbed = error is not None or (self._leftovers and self._leftovers.was_disturbed)
-            done.ran_to_end = self._ran_to_end and not was_disturbed
+            done.ran_to_end = self._ran_to_end and not (
+                was_disturbed or (self._running and self._running.was_cut_short)
+            )
         self._has_returned = True
         if self.is_alone:
             flush_streams()
@@ -256,7 +267,9 @@ class Execution:
         with _making:
             if self._winding_up is None:
                 is_isolated_job = self.is_alone and definition.isolate and self.start.args is None
-                self._winding_up = WindingUp(leftovers, place, waits_for_daemons=is_isolated_job)
+                self._winding_up = WindingUp(
+                    leftovers, place, self._executor.process, waits_for_daemons=is_isolated_job
+                )
         return self._winding_up
 
     def _detached(self, pids: list[int]) -> None:
@@ -302,6 +315,10 @@ class Execution:
         self._calls = self._calls or Counter()
         with running_as(None):
             return self._executor.add_task(self.run_id, self._calls, name, options)
+
+
+def _is_success(error: BaseException) -> bool:
+    return isinstance(error, SystemExit) and error.code in (0, None)
 
 
 def _end_forked_child(error: BaseException | None) -> None:

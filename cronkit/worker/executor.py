@@ -17,6 +17,7 @@ from cronkit.definitions.signal import AbortSignal
 from cronkit.uptime import uptime
 from cronkit.worker.execution import AddTask, Execution
 from cronkit.worker.hooks import Hooks, event_of
+from cronkit.worker.main_thread import MainThread
 from cronkit.worker.outbox import Outbox
 from cronkit.worker.patches import shared
 from cronkit.worker.printing import capturing
@@ -62,11 +63,11 @@ class Executor:
         make_loop: Callable[[], asyncio.AbstractEventLoop],
         send: Callable[[list[FromWorker]], None],
         closed: Callable[[], None],
-        on_main_thread: Callable[[Callable[[], None]], None] | None = None,
+        main: MainThread | None = None,
     ) -> None:
         """`closed` is called after `Quit`, once the hooks have run and the last message is sent.
 
-        `on_main_thread` is given in a worker process, and not in a host, whose process is not cronkit's.
+        `main` is given in a worker process, and not in a host, whose process is not cronkit's.
         """
         self.registry, self.namespace, self.add_task = registry, namespace, add_task
         self.pid = os.getpid()
@@ -75,9 +76,9 @@ class Executor:
         self.send = self.outbox.put
         self.process: ProcessState | None = None
         self.loop_in_use: asyncio.AbstractEventLoop | None = None
-        self.hooks = Hooks(registry.hooks, self.loop, self.threads, lambda text: self.send(Warn(text)))
+        self.hooks = Hooks(registry.hooks, self.loop, self.threads, lambda text: self.send(Warn(text)), main)
         self.arounds = registry.arounds
-        self._make_loop, self._closed, self._on_main_thread = make_loop, closed, on_main_thread
+        self._make_loop, self._closed, self._main = make_loop, closed, main
         self._executions: dict[str, Execution] = {}
         self._making_loop = threading.Lock()
         self._loop_asked_at: float | None = None
@@ -91,7 +92,7 @@ class Executor:
         self.hooks.then(self._become_ready)
 
     def _become_ready(self) -> None:
-        self.process = ProcessState() if self._on_main_thread else None
+        self.process = ProcessState() if self._main else None
         self.outbox.flush(Ready())
 
     def loop(self) -> asyncio.AbstractEventLoop:
@@ -131,8 +132,8 @@ class Executor:
                     execution.stop(definition.signal.reason or "")
                 if definition.parameters.is_async:
                     for_loop.append(execution)
-                elif message.is_alone and self._on_main_thread:
-                    self._on_main_thread(execution.run_in_thread)
+                elif message.is_alone and self._main:
+                    self._main.submit(execution.run_in_thread)
                 else:
                     for_threads.append(execution.run_in_thread)
             else:
@@ -201,7 +202,7 @@ class Executor:
                 )
 
     def _close(self) -> None:
-        if not self._on_main_thread:  # A worker process is about to exit.
+        if not self._main:  # A worker process is about to exit.
             self._undo.close()
             self.hooks.close()
             self.threads.close()

@@ -65,9 +65,17 @@ def has_left(process: psutil.Process, session: int) -> bool:
 
 
 def send(processes: Iterable[psutil.Process], number: int) -> None:
-    for process in processes:
+    """The oldest first, or a shell could go on to its next command."""
+    for process in sorted(processes, key=_age):
         with suppress(psutil.Error):
             process.send_signal(number)
+
+
+def _age(process: psutil.Process) -> tuple[float, int]:
+    try:
+        return process.create_time(), process.pid
+    except psutil.Error:
+        return 0, 0
 
 
 def kill_sessions(leaders: list[int]) -> None:

@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from inspect import isawaitable
+from inspect import isawaitable, iscoroutinefunction, unwrap
 from typing import Any, TypeAlias
 
 from cronkit.definitions.context import derive_run_id, moment
@@ -14,6 +14,7 @@ from cronkit.definitions.hooks import Event
 from cronkit.durations import SECOND
 from cronkit.storage.layout import TASK
 from cronkit.worker.bridge import await_on
+from cronkit.worker.main_thread import MainThread
 from cronkit.worker.protocol import CallHooks
 from cronkit.worker.serializing import traceback_of
 from cronkit.worker.threads import Threads
@@ -59,12 +60,13 @@ class Hooks:
         loop: Callable[[], asyncio.AbstractEventLoop],
         threads: Threads,
         warn: Callable[[str], None],
+        main: MainThread | None,
     ) -> None:
         self._hooks, self._loop, self._threads, self._warn = hooks, loop, threads, warn
         self._queue: _Calls | None = None
         self._unfinished: dict[int, list[threading.Event]] = {}
         """For each hook, its calls that outlasted the wait for them."""
-        self._lock = threading.Lock()
+        self._main, self._lock = main, threading.Lock()
 
     def fire(self, event: Event) -> None:
         if event.event not in self._hooks:
@@ -117,7 +119,11 @@ class Hooks:
 
     def _call(self, hook: Hook, name: str, event: Event, finished: threading.Event) -> None:
         try:
-            if isawaitable(result := hook(event)):
+            if self._main and event.event in _WAIT_SECONDS and not iscoroutinefunction(unwrap(hook)):
+                result = self._main.call(partial(hook, event))  # Where the job will use what the hook sets up.
+            else:
+                result = hook(event)
+            if isawaitable(result):
                 await_on(self._loop(), result)
         except BaseException as error:
             self._warn(f"{name} raised:\n{traceback_of(error)}")

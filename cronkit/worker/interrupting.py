@@ -25,7 +25,7 @@ class LeaseEnding(BaseException):
 class RunningCall:
     """A `def` function's call. It is made on the function's thread, just before."""
 
-    _is_over = _was_interrupted = False
+    was_cut_short = _is_over = _was_interrupted = False
 
     def __init__(self) -> None:
         self._thread, self._greenlet = threading.get_ident(), current_greenlet()
@@ -41,6 +41,7 @@ class RunningCall:
             self._was_interrupted = True
             if self._is_over:
                 return
+            self.was_cut_short = True
             if self._greenlet is None:
                 ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(self._thread), ctypes.py_object(LeaseEnding))
             elif gevent := sys.modules.get("gevent"):

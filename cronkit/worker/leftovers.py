@@ -49,9 +49,13 @@ class Leftovers:
         self.has_spawned = False
         self.was_disturbed = False
         """Some of it was stopped."""
+        self.was_signalled = False
+        """A subprocess was, which the process may have kept for later use."""
         self._futures: set[Future[Any]] = set()
         self._not_its_own, self._detached = not_its_own, detached
         self._started: set[psutil.Process] = set()
+        self._daemons: set[psutil.Process] = set()
+        self._pooled: set[psutil.Process] = set()
         self._found: list[psutil.Process] = []
         self._asked: set[psutil.Process | asyncio.Future[Any]] = set()
         self._lock = threading.Lock()
@@ -69,12 +73,17 @@ class Leftovers:
         if self._not_its_own is not None or not type(thread).__module__.startswith("anyio."):
             self.threads.add(thread)
 
-    def add_process(self, pid: int) -> None:
+    def add_process(self, pid: int, *, is_daemon: bool = False, may_be_pool: bool = False) -> None:
+        """As with a thread, a daemon is not waited for unless the attempt is stopped: a pool's serve many attempts."""
         self.has_spawned = True
         for process in family.of_pids([pid]):
-            self._started.add(process)
+            (self._daemons if is_daemon else self._started).add(process)
+            if may_be_pool:
+                self._pooled.add(process)
             if family.has_left(process, os.getsid(0)):
                 self._detached([pid])
+                if self._not_its_own is not None:  # For later attempts, which must leave it alone.
+                    self._not_its_own[:] = [*filter(family.is_alive, self._not_its_own), process]
 
     @property
     def may_remain(self) -> bool:
@@ -115,6 +124,11 @@ class Leftovers:
             with suppress(RuntimeError):  # A host's loop may have closed.
                 task.get_loop().call_soon_threadsafe(task.cancel)
 
+    def spare_pools(self) -> None:
+        """Those from `multiprocessing`, which other code in the process may be using."""
+        self._started -= set(family.with_descendants(self._pooled, self._found))
+        self._found = []
+
     def terminate(self, *, detached: bool) -> None:
         """Send each process SIGTERM, once."""
         with self._lock:
@@ -122,13 +136,15 @@ class Leftovers:
             self._asked.update(processes)
         if outside := [process.pid for process in processes if family.has_left(process, os.getsid(0))]:
             self._detached(outside)
-        self.was_disturbed |= bool(processes)
-        family.send(processes, signal.SIGTERM)
+        self._send(processes, signal.SIGTERM)
 
     def kill(self, *, detached: bool) -> None:
-        processes = self._search(detached)
-        self.was_disturbed |= bool(processes)
-        family.send(processes, signal.SIGKILL)
+        self._send(self._search(detached), signal.SIGKILL)
+
+    def _send(self, processes: list[psutil.Process], number: int) -> None:
+        if processes:
+            self.was_disturbed = self.was_signalled = True
+            family.send(processes, number)
 
     def _search(self, detached: bool) -> list[psutil.Process]:
         if not (self.has_spawned or (self._not_its_own is not None and has_had_children())):
@@ -137,10 +153,9 @@ class Leftovers:
         if self._not_its_own is None:
             roots = [process for process in members if process in self._started or self._is_marked(process)]
         else:
-            kept = [one for one in members if one in self._not_its_own or one.pid in _helper_pids()]
-            roots = list(set(members) - set(family.with_descendants(kept, members)))
+            roots = unexplained([*members, *(psutil.Process().children() if detached else ())], self._not_its_own)
         if detached:
-            roots += [process for process in (*self._started, *self._found) if family.is_alive(process)]
+            roots += filter(family.is_alive, (*self._started, *self._daemons))
         found = family.with_descendants(roots, family.everything() if detached and roots else members)
         self._found = [process for process in found if family.is_alive(process)]
         self._started.update(self._found)
@@ -153,6 +168,13 @@ class Leftovers:
                     return (environment or process.environ()).get(MARK) == self.mark
                 time.sleep(0.001)
         return False
+
+
+def unexplained(processes: list[psutil.Process], of_startup: list[psutil.Process]) -> list[psutil.Process]:
+    """Those that some attempt must have started."""
+    helper_pids = _helper_pids()
+    kept = [process for process in processes if process in of_startup or process.pid in helper_pids]
+    return list(set(processes) - set(family.with_descendants(kept, processes)))
 
 
 def _helper_pids() -> set[int | None]:

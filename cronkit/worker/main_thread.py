@@ -4,7 +4,9 @@ import asyncio
 import queue
 import threading
 from collections.abc import Callable
+from concurrent.futures import Future
 from functools import partial
+from typing import Any
 
 from cronkit.worker import loops
 from cronkit.worker.rehearsal import rehearse
@@ -23,20 +25,35 @@ class MainThread:
 
     def serve(self, *, has_async_jobs: bool) -> None:
         """Until `close`."""
-        try:
-            call = self._calls.get(timeout=_IDLE_SECONDS)
-        except queue.Empty:
-            call = partial(self._rehearse, has_async_jobs)
-        while call:
+        may_rehearse = True
+        while True:
+            try:
+                call = self._calls.get(timeout=_IDLE_SECONDS if may_rehearse and not self._has_had_job else None)
+            except queue.Empty:
+                call, may_rehearse = partial(self._rehearse, has_async_jobs), False
+            if call is None:
+                return
             call()
             del call
-            call = self._calls.get()
 
     def _rehearse(self, has_async_jobs: bool) -> None:
         with self._lock:
             if is_new := has_async_jobs and self._loop is None:
                 self._loop = asyncio.new_event_loop()
             rehearse(self._loop if is_new else None)
+
+    def call(self, fn: Callable[[], Any]) -> Any:
+        """From another thread, which waits for the result. The loop gives way only if it is already here."""
+        future = Future[Any]()
+
+        def run() -> None:
+            try:
+                future.set_result(fn())
+            except BaseException as error:
+                future.set_exception(error)
+
+        (self.submit if self._loop_is_started else self._calls.put)(run)
+        return future.result()
 
     def submit(self, call: Callable[[], None]) -> None:
         with self._lock:

@@ -92,7 +92,8 @@ def _safe_text(logger: logging.Logger, record: logging.LogRecord, texts: dict[lo
     # A queue's handler formats a record before the filters behind it have seen it.
     if not reached or any(handler not in texts or hasattr(handler, "queue") for handler in reached):
         return None
-    written = [texts[handler] for handler in reached]
+    # A handler with a `format` of its own may hide more after the inherited one.
+    written = [texts[one] if type(one).format is logging.Handler.format else one.format(record) for one in reached]
     if len(set(written)) == 1:
         return written[0]
     message = record.getMessage()

@@ -7,8 +7,10 @@ import sys
 import threading
 from contextlib import suppress
 
+import psutil
+
 from cronkit.worker import family
-from cronkit.worker.leftovers import has_had_children
+from cronkit.worker.leftovers import has_had_children, unexplained
 
 _SIGNALS = [signal.SIGALRM, signal.SIGCHLD, signal.SIGHUP, signal.SIGINT, signal.SIGPIPE, signal.SIGTERM]
 _SIGNALS += [signal.SIGUSR1, signal.SIGUSR2]
@@ -22,11 +24,15 @@ def flush_streams() -> None:
     _flush_c_streams(None)
 
 
+def _subprocesses() -> list[psutil.Process]:
+    return [*family.in_session(os.getpid()), *psutil.Process().children()] if has_had_children() else []
+
+
 class ProcessState:
     """As the import and the `startup` hooks left it."""
 
     def __init__(self) -> None:
-        self.subprocesses = family.in_session(os.getpid()) if has_had_children() else []
+        self.subprocesses = _subprocesses()
         self._folder = None
         with suppress(OSError):  # A deploy may have deleted it.
             self._folder = os.getcwd()
@@ -35,6 +41,9 @@ class ProcessState:
         os.umask(umask := os.umask(0o077))
         self._umask = umask
         self._job: str | None = None
+
+    def has_new_subprocesses(self) -> bool:
+        return any(map(family.is_alive, unexplained(_subprocesses(), self.subprocesses)))
 
     def enter(self, job: str) -> None:
         """A job keeps what it set itself, since it may set that only once."""

@@ -7,6 +7,7 @@ attempt does not rely on this.
 import asyncio
 import multiprocessing
 import os
+import shlex
 import subprocess
 import threading
 from collections.abc import Callable, Iterator
@@ -38,7 +39,9 @@ def tracking() -> Iterator[None]:
             (asyncio.subprocess.Process, "__init__", _loop_process),  # uvloop does not use Popen.
             (BaseProcess, "start", _start_process),
             (os, "system", _system),
-            (os, "fork", _fork),
+            (os, "fork", _spawn),
+            (os, "posix_spawn", _spawn),
+            (os, "posix_spawnp", _spawn),
         ):
             stack.enter_context(replaced(owner, name, partial(through, tracker)))
         yield
@@ -113,17 +116,17 @@ def _loop_process(execution: Tracked, init: Original, process: Any, /, *args: An
 def _start_process(execution: Tracked, start: Original, process: Any) -> None:
     with running_as(None):
         start(process)
-    if not process.daemon:  # As with threads: a pool's serve many attempts.
-        execution.leftovers.add_process(process.pid)
+    execution.leftovers.add_process(process.pid, is_daemon=process.daemon, may_be_pool=True)
 
 
 def _system(execution: Tracked, system: Original, command: Any) -> Any:
+    """A second shell, since the mark shows only in the environment that a process started with."""
     execution.leftovers.has_spawned = True
-    return system(f"export {MARK}={execution.leftovers.mark}; {os.fsdecode(command)}")
+    return system(f"export {MARK}={execution.leftovers.mark}; exec /bin/sh -c {shlex.quote(os.fsdecode(command))}")
 
 
-def _fork(execution: Tracked, fork: Original) -> Any:
-    if pid := fork():
+def _spawn(execution: Tracked, spawn: Original, /, *args: Any, **kwargs: Any) -> Any:
+    if pid := spawn(*args, **kwargs):
         execution.leftovers.add_process(pid)
     else:
         os.environ[MARK] = execution.leftovers.mark

@@ -10,6 +10,7 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 
@@ -289,3 +290,39 @@ def test_what_the_hosts_logging_hides_is_not_stored(app, tmp_path):
     logger.removeHandler(handler)
     handler.close()
     assert [log.text for log in app.logs("job")] == ["card ****\n"]
+
+
+def test_a_job_that_catches_the_end_of_its_lease_has_not_finished(redis_server):
+    with Proxy(redis_server.port) as proxy:
+        app = App(f"redis://127.0.0.1:{proxy.port}")
+
+        def job():
+            proxy.cut()
+            with suppress(BaseException):
+                while True:
+                    time.sleep(0.01)
+            proxy.heal()
+
+        app.add_job("job", AT_ONCE, job, lease=2)
+        with app.running():
+            assert [one.status for one in wait_for_attempts(App(redis_server.url), "job")] == ["lost"]
+
+
+def test_a_pool_that_a_job_started_stays_for_the_host(fleet):
+    fleet.write("""
+        import joblib
+
+        def pids():
+            return set(joblib.Parallel(2)(joblib.delayed(os.getpid)() for _ in range(2)))
+
+        if __name__ == "__main__":
+            import psutil
+
+            seen = []
+            app.add_job("job", between("10ms", "20ms"), lambda: seen.append(pids()))
+            with app.running(grace=0):
+                while len(seen) < 3:
+                    time.sleep(0.02)
+            assert all(psutil.Process(pid).status() != "zombie" for pid in seen[0]) and pids()
+    """)
+    assert fleet.spawn([sys.executable, "jobs.py"]).process.wait(60) == 0

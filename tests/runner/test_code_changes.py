@@ -11,13 +11,12 @@ from tests.support import wait_until
 
 @pytest.mark.parametrize("options", [[], ["--no-fork"]], ids=["forked", "afresh"])
 def test_a_pull_changes_nothing_under_a_live_runner(fleet, options):
-    (package := fleet.folder / "shop").mkdir()
-    (package / "__init__.py").touch()
+    (package := fleet.folder / "lib/shop").mkdir(parents=True)
     (package / "lazy.py").write_text("VERSION = 1")
     fleet.write("""
         @app.task("old", isolate=True, backoff=[])
         def old():
-            from shop import lazy
+            from lib.shop import lazy
 
             return lazy.VERSION
     """)

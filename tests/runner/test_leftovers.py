@@ -3,6 +3,7 @@
 import os
 import signal
 import time
+from itertools import pairwise
 
 from tests.support import wait_until
 from tests.support.fleet import is_alive
@@ -160,10 +161,40 @@ def test_a_one_off_task_is_finished_at_once_and_what_it_left_is_stopped_later(fl
     neighbour = fleet.app.tasks.add("neighbour")
     task = fleet.finished(fleet.app.tasks.add("leave"))
     assert task.status == "ok" and is_alive(task.result)
-    wait_until(lambda: not is_alive(task.result), 20)
     runner.wait_for_log(f"left process {task.result} (sleep) running")
+    assert fleet.finished(fleet.app.tasks.add("leave")) and is_alive(task.result)  # The neighbour may be using it.
     fleet.touch("go")
     assert [one.status for one in fleet.finished(neighbour).attempts] == ["ok"]
+    wait_until(lambda: not is_alive(task.result))
+
+
+def test_what_was_left_gets_sigterm_and_time_to_act_on_it(fleet):
+    fleet.write("""
+        import subprocess
+
+        @cron("job", "@manual")
+        def job():
+            mark("began", cleaned=os.path.exists("cleaned"))
+            script = "trap 'sleep 0.5; touch cleaned; exit' TERM; echo; sleep 600 & wait"
+            subprocess.Popen(["sh", "-c", script], stdout=subprocess.PIPE).stdout.readline()
+    """)
+    fleet.ready()
+    assert [fleet.app.trigger("job", wait=True).result.status for _ in range(2)] == ["ok", "ok"]
+    assert [one.cleaned for one in fleet.marks("began")] == [False, True]
+
+
+def test_an_idle_joblib_pool_costs_no_tick(fleet):
+    fleet.write("""
+        import joblib
+
+        @cron("job", between("10ms", "20ms"))
+        def job():
+            assert joblib.Parallel(2)(joblib.delayed(abs)(number) for number in (-1, -2)) == [1, 2]
+    """)
+    runner = fleet.ready()
+    attempts = fleet.attempts("job", 3, timeout=60)[:3]
+    assert {one.status for one in attempts} == {"ok"} and "has not stopped" not in runner.log
+    assert all((b.started_at - a.finished_at).total_seconds() < 5 for a, b in pairwise(attempts))
 
 
 def test_an_isolated_job_waits_a_moment_for_its_daemons_and_a_detached_process_lives_on(fleet):
@@ -181,6 +212,19 @@ def test_an_isolated_job_waits_a_moment_for_its_daemons_and_a_detached_process_l
     wait_until(lambda: not is_alive(daemon.pid) and not leftovers_of(fleet))
     assert is_alive(detached.child)
     os.kill(detached.child, signal.SIGKILL)
+
+
+def test_an_isolated_jobs_result_does_not_wait_for_a_slow_exit(fleet):
+    fleet.write("""
+        app.add_job("isolated", "@manual", lambda: mark("ran"), isolate=True)
+        app.on("shutdown")(lambda: wait_for_file("go"))
+    """)
+    runner = fleet.ready()
+    assert fleet.app.trigger("isolated", wait=True).result.status == "ok"
+    assert is_alive(fleet.marks("ran")[0].pid)
+    fleet.trigger("isolated")
+    fleet.touch("go")
+    assert not is_alive(fleet.wait_for(2, "ran")[0].pid) and "has returned, but" not in runner.log
 
 
 def test_once_waits_for_what_was_left_only_for_its_grace(fleet):

@@ -1,11 +1,12 @@
 """Whatever one attempt does, the others go on."""
 
 import time
+from itertools import pairwise
 
 import pytest
 
 from tests.support import wait_until
-from tests.support.fleet import is_alive
+from tests.support.fleet import CRONKIT, is_alive
 
 
 def test_only_the_task_that_kills_its_worker_fails(fleet):
@@ -75,7 +76,7 @@ def test_a_neighbour_that_is_killed_with_a_timed_out_task_runs_again_at_no_cost(
     assert (first.status, first.error, second.status) == ("lost", "its worker was killed to stop 'deaf'", "ok")
 
 
-def test_cancelling_a_task_that_stops_leaves_its_worker_alone(fleet):
+def test_cancelling_a_task_that_stops_disturbs_no_neighbour(fleet):
     fleet.write("""
         import subprocess
 
@@ -84,13 +85,13 @@ def test_cancelling_a_task_that_stops_leaves_its_worker_alone(fleet):
         app.task("neighbour")(lambda: mark("began") or wait_for_file("go"))
     """)
     fleet.ready()
-    neighbour, *others = fleet.app.tasks.add_many([{"name": name} for name in ("neighbour", "polite", "shell")])
-    (pid,) = {one.pid for one in fleet.wait_for(3, "began")}
+    neighbour, *others = fleet.app.tasks.add_many([{"name": name} for name in ("neighbour", "shell", "polite")])
+    assert len({one.pid for one in fleet.wait_for(3, "began")}) == 1
     for task in others:
         fleet.app.tasks.cancel(task)
         assert fleet.finished(task).status == "cancelled"
     fleet.touch("go")
-    assert len(fleet.finished(neighbour).attempts) == 1 and is_alive(pid)
+    assert len(fleet.finished(neighbour).attempts) == 1
 
 
 def test_a_task_that_is_cancelled_beside_unknown_threads_is_retried_only_once_they_are_gone(fleet):
@@ -113,11 +114,11 @@ def test_a_task_that_is_cancelled_beside_unknown_threads_is_retried_only_once_th
 
 
 HIDDEN_WORK = """
-    import anyio, queue, subprocess, sys, threading
+    import anyio, ctypes, multiprocessing, queue, subprocess, sys, threading
     from asgiref.sync import sync_to_async
 
     def slow(name):
-        for _ in range(30):
+        for _ in range(60):
             mark("beat", name=name, copy=threading.get_native_id())
             time.sleep(0.05)
 
@@ -125,7 +126,6 @@ HIDDEN_WORK = """
         while True:
             slow(work.get())
 
-    @app.on("startup")
     def start_pool():
         global work
         work = queue.Queue()
@@ -141,7 +141,17 @@ HIDDEN_WORK = """
         script = ["sh", "-c", 'trap "" TERM; exec "$0" -c "$1"', sys.executable, code]
         await (await asyncio.create_subprocess_exec(*script, start_new_session=True)).wait()
 
+    async def daemon(name):
+        multiprocessing.Process(target=slow, args=[name], daemon=True).start()
+        await asyncio.sleep(600)
+
+    async def native(name):
+        ctypes.CDLL(None).system(f"{sys.executable} -c 'import jobs; jobs.slow(\\"{name}\\")' &".encode())
+        await asyncio.sleep(600)
+
     WAYS = {
+        "daemon": daemon,
+        "native": native,
         "anyio": lambda name: anyio.to_thread.run_sync(slow, name),
         "asgiref": sync_to_async(slow, thread_sensitive=False),
         "own_pool": own_pool,
@@ -156,11 +166,19 @@ HIDDEN_WORK = """
 
 
 @pytest.mark.parametrize("kind", ["job", "task"])
-def test_no_attempt_starts_while_a_library_still_works_for_one_that_timed_out(fleet, kind):
+@pytest.mark.parametrize(
+    "names", [["anyio", "asgiref", "own_pool"], ["detached", "daemon", "native"]], ids=["threads", "processes"]
+)
+def test_no_attempt_starts_while_a_library_still_works_for_one_that_timed_out(fleet, kind, names):
     declare = {"job": "app.add_job(name, '@manual', job, **options)", "task": "app.task(name, **options)(job)"}[kind]
-    fleet.write(f"{HIDDEN_WORK}\n    options = dict(timeout=0.5, backoff=[0, 0])\n    for name in WAYS: {declare}")
+    fleet.write(f"""{HIDDEN_WORK}
+    if "own_pool" in {names}:
+        app.on("startup")(start_pool)
+    options = dict(timeout=1.2, backoff=[0, 0])
+    for name in {names}:
+        {declare}
+    """)
     fleet.ready()
-    names = ["anyio", "asgiref", "own_pool", "detached"]
     for name in names:
         fleet.trigger(name) if kind == "job" else fleet.app.tasks.add(name)
     for name in names:
@@ -176,6 +194,30 @@ def test_no_attempt_starts_while_a_library_still_works_for_one_that_timed_out(fl
                 assert attempt_of.setdefault(one.copy, attempt) == attempt, name
 
 
+@pytest.mark.parametrize("kind", ["job", "task"])
+def test_a_script_that_times_out_does_not_go_on_to_its_next_command(fleet, kind):
+    declare = {"job": "cron('script', between('1h', '2h'), timeout=0.5)", "task": "app.task('script', timeout=0.5)"}
+    fleet.write(f"{declare[kind]}(lambda: os.system('sleep 60; touch removed') and None)")
+    fleet.app.tasks.add("script")
+    assert "timed out after" in fleet.cli("run", "jobs", "--once").stderr
+    assert not (fleet.folder / "removed").exists()
+
+
+def test_startup_and_shutdown_hooks_run_on_the_thread_of_a_def_job(fleet):
+    fleet.write("""
+        import sqlite3
+
+        @app.on("startup")
+        def connect():
+            global db
+            db = sqlite3.connect(":memory:")
+
+        app.on("shutdown")(lambda: mark("closed", result=db.close()))
+        app.add_job("job", between("1h", "2h"), lambda: db.execute("select 1"))
+    """)
+    assert fleet.cli("run", "jobs", "--once").returncode == 0 and fleet.marks("closed")
+
+
 def test_exiting_with_zero_is_a_success(fleet):
     fleet.write("""
         import sys
@@ -184,12 +226,17 @@ def test_exiting_with_zero_is_a_success(fleet):
             mark("worked")
             sys.exit()
 
+        @app.around
+        def transaction():
+            yield
+            mark("committed")
+
         app.task("def")(lambda: mark("worked") or sys.exit(0))
         app.task("async")(on_the_loop)
     """)
     fleet.ready()
     assert [fleet.finished(fleet.app.tasks.add(name)).status for name in ("def", "async")] == ["ok", "ok"]
-    assert len(fleet.marks("worked")) == 2
+    assert len(fleet.marks("worked")) == len(fleet.marks("committed")) == 2
 
 
 @pytest.mark.parametrize("has_loop", [False, True])
@@ -225,15 +272,15 @@ def test_a_job_that_changes_its_process_changes_neither_the_store_nor_the_next_j
     fleet.write("""
         import signal
 
-        @cron("messy", between("1h", "2h"))
+        @cron("messy", between("100ms", "200ms"))
         def messy(ctx):
             os.environ["MESSY"] = "yes"
-            signal.signal(signal.SIGUSR1, print)
+            signal.signal(signal.SIGUSR1, signal.SIG_IGN)
             os.chdir("scratch")
             mark("messy")
             ctx.add_task("work")
 
-        @cron("tidy", "* * * * * *", timeout=60)
+        @cron("tidy", between("100ms", "200ms"))
         def tidy():
             mark("tidy", state=[os.getcwd(), os.environ.get("MESSY"), signal.getsignal(signal.SIGUSR1)])
 
@@ -243,8 +290,12 @@ def test_a_job_that_changes_its_process_changes_neither_the_store_nor_the_next_j
     del fleet.env["CRONKIT_URL"]
     fleet.start("--memory=1MB", *(["--url", url] if url else []))
     fleet.wait_for(1, "work")
-    (tidy,) = fleet.wait_for(1, "tidy", pid=fleet.marks("messy")[0].pid)[:1]
-    assert tidy.state == [str(fleet.folder), None, 0]
+
+    def tidy_after_messy():
+        by_process = sorted(fleet.marks(), key=lambda one: (one.pid, one.at))
+        return [b for a, b in pairwise(by_process) if (a.what, b.what, a.pid) == ("messy", "tidy", b.pid)]
+
+    wait_until(lambda: [str(fleet.folder), None, 0] in [one.state for one in tidy_after_messy()], 30)
     assert not list((fleet.folder / "scratch").iterdir())
 
 
@@ -261,11 +312,32 @@ def test_past_the_budget_jobs_share_and_rare_ones_do_so_last(fleet):
         due = time.gmtime(time.time() + (SECOND - time.time()) % 60 + 0.5)
         app.add_job("nightly", f"{SECOND} {due.tm_min} {due.tm_hour} * * *", work)
     """)
-    fleet.start("--memory=32MB")
+    runner = fleet.start("--memory=32MB")
     began = fleet.wait_for(21, "began", timeout=70)
     pids = [one.pid for one in began]
     assert pids.count(fleet.marks(name="nightly")[0].pid) == 1
     assert 3 <= len(set(pids)) <= 5
+    runner.wait_for_log("share a worker")
+
+
+def test_leftovers_make_room_for_a_job_that_cannot_share(fleet):
+    fleet.write("""
+        import threading
+
+        app.add_job("report", "@manual", lambda: threading.Thread(target=time.sleep, args=[600]).start(), timeout=60)
+        app.add_job("billing", "@manual", lambda: None, timeout=60)
+    """)
+    runner = fleet.ready("--memory=1MB")
+    assert [fleet.app.trigger(name, wait=True).result.status for name in ("report", "billing")] == ["ok", "ok"]
+    assert "'billing' waits for a process" in runner.log and "other work needs its memory" in runner.log
+
+
+def test_many_jobs_run_within_a_low_limit_of_descriptors(fleet):
+    fleet.write(
+        "for number in range(60): app.add_job(str(number), between('1h', '2h'), lambda: mark('ran'), timeout=60)"
+    )
+    assert fleet.spawn(["sh", "-c", f"ulimit -n 128; exec {CRONKIT} run jobs --once"]).process.wait(60) == 0
+    assert len(fleet.marks("ran")) == 60
 
 
 def test_a_worker_that_leaks_is_replaced_between_attempts(fleet):

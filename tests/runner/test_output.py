@@ -43,6 +43,7 @@ def test_the_output_of_subprocesses_and_c_code_is_stored_and_a_trap_runs(fleet):
         ("[masked(logging.StreamHandler())]", True),
         ("[masked(logging.FileHandler('log'))]", True),
         ("[formatted(logging.FileHandler('log'))]", True),
+        ("[HidingHandler('log')]", True),
         ("[logging.FileHandler('audit'), formatted(logging.StreamHandler())]", True),
         ("[logging.FileHandler('audit'), masked(logging.FileHandler('log'))]", False),
         ("[queued(masked(logging.FileHandler('log')))]", False),
@@ -61,6 +62,10 @@ def test_what_the_apps_logging_hides_is_not_stored(fleet, handlers, shown):
             return handler
 
         class Hiding(logging.Formatter):
+            def format(self, record):
+                return super().format(record).replace("{CARD}", "****").replace("secret", "")
+
+        class HidingHandler(logging.FileHandler):
             def format(self, record):
                 return super().format(record).replace("{CARD}", "****").replace("secret", "")
 

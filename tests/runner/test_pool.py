@@ -5,10 +5,12 @@ import pytest
 from cronkit.policy.records import Plan
 from cronkit.runner.processes import budget as budget_module
 from cronkit.runner.processes import pool as pool_module
+from cronkit.runner.processes import scaler as scaler_module
 from cronkit.runner.processes.budget import MEGABYTE, memory_limit
 from cronkit.runner.processes.handle import Worker
 from cronkit.runner.processes.placement import placement_of
 from cronkit.runner.processes.pool import Demand, WorkerPool
+from cronkit.runner.processes.scaler import Scaler
 from cronkit.worker.protocol import Spec
 
 
@@ -45,6 +47,7 @@ class Bench:
     def __init__(self, memory=None):
         self.now, self.spawned, self.template = 0, 0, Quiet()
         self.pool = WorkerPool(self, memory=memory and memory * MEGABYTE)
+        self.scaler = Scaler(self.pool, has_hooks=False)
 
     def room(self, booting):
         return 100
@@ -64,8 +67,8 @@ class Bench:
     def wait(self, seconds, jobs=(), handlers=(), blocked=None):
         for _ in range(seconds):
             self.now += 1000
-            self.pool.expect(jobs, handlers)
-            self.pool.resize(blocked or Demand())
+            self.scaler.expect(jobs, handlers)
+            self.scaler.resize(blocked or Demand())
             for worker in self.pool.workers.copy():
                 if worker.is_leaving and not worker.load:
                     self.pool.remove(worker, "exited")
@@ -96,7 +99,8 @@ class Bench:
 def make(monkeypatch):
     def make(memory=None, limit=24_000):
         bench = Bench(memory)
-        monkeypatch.setattr(pool_module, "uptime", lambda: bench.now)
+        for module in (pool_module, scaler_module):
+            monkeypatch.setattr(module, "uptime", lambda: bench.now)
         monkeypatch.setattr(budget_module, "memory_limit", lambda: limit * MEGABYTE)
         bench.wait(1)
         return bench

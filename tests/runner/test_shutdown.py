@@ -96,3 +96,28 @@ def test_code_that_will_not_stop_is_killed_and_reported_in_time(fleet):
     assert not is_alive(began.pid)
     assert fleet.attempts("deaf")[0].status == "interrupted"
     assert [one.status for one in fleet.marks("failure")] == ["interrupted"]
+
+
+def test_only_a_job_that_a_shutdown_did_not_touch_is_ok(fleet):
+    fleet.write("""
+        import ctypes, subprocess
+
+        @cron("deaf", "@manual")
+        def deaf():
+            mark("began")
+            wait_for_file("go")
+
+        @cron("parent", "@manual")
+        def parent():
+            child = subprocess.Popen(["sleep", "600"])
+            mark("began")
+            ctypes.PyDLL(None).sleep(3)
+            child.wait()
+    """)
+    runner = fleet.ready("--grace=0.3s")
+    fleet.trigger("deaf", "parent")
+    fleet.wait_for(2, "began")
+    runner.process.terminate()
+    assert fleet.attempts("parent")[0].status == "interrupted"
+    fleet.touch("go")
+    assert fleet.attempts("deaf")[0].status == "ok"

@@ -27,6 +27,8 @@ class ActiveAttempt:
     is_urgent = False
     """Neighbours that can be run again are killed with it, rather than waited for."""
     lock_is_lost = False
+    was_disturbed = False
+    """The coordinator has signalled its subprocesses, which its worker does not know."""
     detached: tuple[psutil.Process, ...] = ()
     output: Capture | None = None
     done: Done | None = None
@@ -38,6 +40,8 @@ class ActiveAttempt:
     """That is for another attempt."""
     awaits_exit = False
     """It is over once its worker is gone."""
+    store_at = NEVER
+    """When its result stops waiting for that."""
 
     # Set by `Leases`.
     deadline: float

@@ -1,5 +1,6 @@
 """How much memory the processes that attempts have to themselves may take."""
 
+import os
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -15,6 +16,8 @@ _USUAL_PROCESSES = 8
 _LEAST_COST = 8 * MEGABYTE
 _UNSHARED_PART = 0.06
 """Of the template's memory, about this much is soon copied by a fork."""
+_DESCRIPTORS = 8
+"""Each process takes four of the runner's, and half are left for everything else."""
 _MEASURING_INTERVAL = 100
 
 
@@ -52,7 +55,8 @@ class Budget:
             self._is_for_forks, app = is_fork, (template or worker).size()
             self.cost = max(int(app * _UNSHARED_PART) if is_fork else app, _LEAST_COST)
             self.most = self._given or (memory_limit() - app - psutil.Process().memory_info().rss) // 2
-            self.usual = self._given or min(self.most, max(_USUAL, _USUAL_PROCESSES * self.cost))
+            self.most = min(self.most, os.sysconf("SC_OPEN_MAX") // _DESCRIPTORS * self.cost)
+            self.usual = min(self.most, self._given or max(_USUAL, _USUAL_PROCESSES * self.cost))
 
     def has_grown_large(self, worker: Worker) -> bool:
         if (now := uptime()) >= worker.measured_at + _MEASURING_INTERVAL or worker.owner:

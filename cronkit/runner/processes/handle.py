@@ -57,8 +57,9 @@ class Worker:
         """Its resident memory, in bytes."""
         return 0
 
-    def stop_from_outside(self, *, show_stack: bool) -> None:
-        """Do what it would on `Stop`, as far as that needs none of its Python code to run."""
+    def stop_from_outside(self, *, show_stack: bool) -> bool:
+        """Do what it would on `Stop`, as far as that needs none of its code. Returns whether it had subprocesses."""
+        return False
 
     def close(self) -> None:
         """Release what the coordinator held for it, once it has exited."""

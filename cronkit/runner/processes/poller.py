@@ -2,11 +2,14 @@
 
 import selectors
 import threading
+from bisect import insort
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from operator import itemgetter
 
 from cronkit.durations import SECOND
+from cronkit.runner.inbox import Inbox
 from cronkit.runner.processes.guard import socket_pair
 from cronkit.uptime import uptime
 
@@ -14,10 +17,11 @@ Action = Callable[[], object]
 
 
 class Poller:
-    def __init__(self) -> None:
+    def __init__(self, inbox: Inbox) -> None:
+        self._inbox = inbox
         self._selector = selectors.DefaultSelector()
         self._calls: deque[Action | None] = deque()
-        self._timers: deque[tuple[float, Action]] = deque()
+        self._timers: list[tuple[float, Action]] = []
         self._waker, self._woken = socket_pair()
         self._selector.register(self._woken, selectors.EVENT_READ, lambda: self._woken.recv(4096))
         self._thread = threading.Thread(target=self._serve, name="cronkit-read", daemon=True)
@@ -39,10 +43,16 @@ class Poller:
         with suppress(KeyError):
             self._selector.unregister(descriptor)
 
-    def in_a_second(self, action: Action) -> None:
-        self._timers.append((uptime() + SECOND, action))
+    def later(self, delay: int, action: Action) -> None:
+        insort(self._timers, (uptime() + delay, action), key=itemgetter(0))
 
     def _serve(self) -> None:
+        try:
+            self._poll()
+        except Exception as error:  # No result can be read after that, so the runner must not seem to go on.
+            self._inbox.put(error)
+
+    def _poll(self) -> None:
         timers, watched = self._timers, self._selector.get_map()
         with self._selector, self._waker, self._woken:
             while True:
@@ -50,7 +60,7 @@ class Poller:
                     if watched.get(key.fd) is key:  # An earlier action may have closed it.
                         key.data()
                 while timers and timers[0][0] <= uptime():
-                    timers.popleft()[1]()
+                    timers.pop(0)[1]()
                 while self._calls:
                     if (action := self._calls.popleft()) is None:
                         return

@@ -13,12 +13,13 @@ from functools import partial
 import msgspec
 import psutil
 
+from cronkit.durations import SECOND
 from cronkit.runner.inbox import Inbox
 from cronkit.runner.processes.guard import GuardParent, ProcessGuard, socket_pair
 from cronkit.runner.processes.handle import Worker, WorkerExited, WorkerPrinted, WorkerSent
 from cronkit.runner.processes.poller import Poller
 from cronkit.runner.processes.relay import STDERR, STDOUT, relay
-from cronkit.uptime import uptime
+from cronkit.uptime import NEVER, uptime
 from cronkit.worker import family
 from cronkit.worker.channel import READ_SIZE, FrameReader, frame
 from cronkit.worker.protocol import SHOW_STACKS, ForkExited, FromWorker, Started, ToWorker
@@ -26,6 +27,7 @@ from cronkit.worker.protocol import SHOW_STACKS, ForkExited, FromWorker, Started
 _decode = msgspec.msgpack.Decoder(list[FromWorker]).decode
 _text_decoder = codecs.getincrementaldecoder("utf-8")
 _PRINTED_INTERVAL = 100
+_LOOK_AGAIN = 20
 _SURELY_AWAKE = 20
 """After it has spoken. Looking before every batch would slow a burst."""
 
@@ -78,7 +80,7 @@ class ProcessWorker(Worker):
         self._inbox, self._poller, self._guards = inbox, poller, guards
         self._frames = FrameReader()
         self._code: int | None = None
-        self._is_gone = False
+        self._has_hung_up = self._has_exited = self._is_gone = False
         self._printed_at = self._spoke_at = 0.0
         with ExitStack() as theirs, ExitStack() as ours:
             self.socket, other = socket_pair()
@@ -120,11 +122,12 @@ class ProcessWorker(Worker):
             return self.process.memory_info().rss if self.process else 0
         return 0
 
-    def stop_from_outside(self, *, show_stack: bool) -> None:
-        if self.process:
-            family.send([self.process] * show_stack, SHOW_STACKS)
-            others = [one for one in family.in_session(self.process.pid) if one != self.process]
-            family.send(others, signal.SIGTERM)
+    def stop_from_outside(self, *, show_stack: bool) -> bool:
+        if self.process is None:
+            return False
+        family.send([self.process] * show_stack, SHOW_STACKS)
+        family.send(others := self._subprocesses(), signal.SIGTERM)
+        return bool(others)
 
     def exited(self, code: int | None) -> None:
         """From any thread: its parent has seen it exit."""
@@ -158,8 +161,13 @@ class ProcessWorker(Worker):
     def _pass_on(self, messages: list[FromWorker]) -> None:
         self._spoke_at = uptime()
         self._drain_output()  # What it printed before it spoke comes first.
-        if isinstance(first := messages[0], Started) and (found := family.of_pids([first.pid])):
-            self.guard, self.process = ProcessGuard(self._guards, first.pid), found[0]
+        if isinstance(first := messages[0], Started):
+            try:
+                process = psutil.Process(first.pid)
+                self.guard, self.process = ProcessGuard(self._guards, first.pid), process
+            except (OSError, psutil.Error):  # It has died already, or no descriptor is left for its guard.
+                self._end()
+                return
         for message in messages:
             if type(message) is ForkExited:
                 self.on_fork_exited(message)
@@ -190,23 +198,37 @@ class ProcessWorker(Worker):
             self._read_output(descriptor)
 
     def _exited(self, code: int | None) -> None:
-        self._code = code
-        while not self._is_gone and self._read():
+        self._code, self._has_exited = code, True
+        while not self._has_hung_up and self._read():
             pass
         self._end()
-        self._report()
+        if self._is_gone:
+            self._report()
 
     def _end(self) -> None:
         """Its socket has closed, or it has exited. Either may come without the other."""
-        if self._is_gone:
+        if not self._has_hung_up:
+            self._has_hung_up = True
+            self._poller.forget(self.socket.fileno())
+            self._clear_session()
+
+    def _clear_session(self) -> None:
+        """A worker that was dismissed has sent its subprocesses SIGTERM, and they have until it is killed."""
+        others = []
+        with suppress(OSError):
+            others = self._subprocesses()
+        if others and self.kill_at != NEVER and not self.killed:
+            self._poller.later(_LOOK_AGAIN, self._clear_session)
             return
         self.kill()
         self._is_gone = True
-        if self.process:
+        if self.process and others:
             family.kill_sessions([self.process.pid])
-        self._poller.forget(self.socket.fileno())
         self._drain_output()
-        self._poller.in_a_second(self._report)  # Its parent may be frozen or dead.
+        self._poller.later(0 if self._has_exited else SECOND, self._report)  # Its parent may be frozen or dead.
+
+    def _subprocesses(self) -> list[psutil.Process]:
+        return [one for one in family.in_session(self.process.pid) if one != self.process] if self.process else []
 
     def _report(self) -> None:
         if not self.ended.is_set():

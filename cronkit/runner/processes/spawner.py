@@ -59,7 +59,7 @@ class Spawner:
         return _MOST_IMPORTING - len(booting)
 
     def spawn(self) -> Worker:
-        poller = self._poller = self._poller or Poller()
+        poller = self._poller = self._poller or Poller(self._inbox)
         if template := self.template:
             number = next(self._numbers)
             # The report of its exit must not come before it is known here.

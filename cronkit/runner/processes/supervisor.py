@@ -1,25 +1,20 @@
 """Starting attempts, and seeing that they stop: by their signal first, then by force."""
 
 import logging
-import signal
-from collections import Counter
-from collections.abc import Collection
 
 from cronkit.durations import SECOND, format_ms
-from cronkit.policy.events import Finish, HandBack
+from cronkit.policy.events import HandBack
 from cronkit.policy.leases import TIME_TO_STOP
-from cronkit.policy.outcomes import StopRequest, stopped_as
+from cronkit.policy.outcomes import StopRequest
 from cronkit.policy.records import Outcome
+from cronkit.runner.processes.active import ActiveAttempts
 from cronkit.runner.processes.attempt import ActiveAttempt
 from cronkit.runner.processes.handle import Worker
 from cronkit.runner.processes.placement import Placement
 from cronkit.runner.processes.pool import WorkerPool
-from cronkit.runner.state.output_writer import OutputWriter
 from cronkit.runner.state.result_writer import ResultWriter
-from cronkit.runner.store_clock import StoreClock
 from cronkit.storage.output import Text
 from cronkit.uptime import NEVER, uptime
-from cronkit.worker import family
 from cronkit.worker.capture import Capture
 from cronkit.worker.protocol import Done, Poll, Stop
 
@@ -27,6 +22,7 @@ log = logging.getLogger("cronkit")
 
 LEASE_ENDING = "its lease could not be renewed"
 _POLL_INTERVAL = SECOND
+_QUICK_EXIT = 50
 _ANSWER_TIME = SECOND
 _TIME_TO_KILL_SUBPROCESSES = SECOND // 2
 """A shared worker does that itself, which may spare it."""
@@ -34,22 +30,13 @@ _TOO_SLOW = "%r was handed back unstarted, as the claim took most of its %s leas
 
 
 class Supervisor:
-    def __init__(self, pool: WorkerPool, clock: StoreClock, results: ResultWriter, output: OutputWriter) -> None:
-        self.attempts: dict[str, ActiveAttempt] = {}
-        """With those that only keep their lock for their leftovers."""
-        self.tasks_running: Counter[str] = Counter()
-        """By handler."""
-        self.running = 0
-        """How many attempts have no result yet."""
+    def __init__(self, pool: WorkerPool, active: ActiveAttempts, results: ResultWriter) -> None:
+        self.active, self.attempts = active, active.by_key
         self.wake_at = NEVER
         self.lease_failed_at = -NEVER
         """When this runner was last too late to renew a lease, or to start an attempt under one."""
-        self._pool, self._clock, self._results, self._output = pool, clock, results, output
-        self._by_worker: dict[Worker, dict[str, ActiveAttempt]] = {}
+        self._pool, self._results = pool, results
         self._poll_at = 0.0
-
-    def attempts_on(self, worker: Worker) -> Collection[ActiveAttempt]:
-        return self._by_worker.get(worker, {}).values()
 
     # Starting.
 
@@ -65,17 +52,11 @@ class Supervisor:
             first.start.is_alone = True
             first.output = worker.capture = Capture() if first.spec.capture else None
         worker.send([attempt.start for attempt in attempts])
-        self._pool.assign(worker, placement, len(attempts), first.spec.name if alone else None)
+        self.active.add(worker, placement, attempts, now, alone=alone)
         self.wake_at = min(self.wake_at, now + _POLL_INTERVAL, soonest - SECOND)
-        self.running += len(attempts)
-        on_worker = self._by_worker.setdefault(worker, {})
         for attempt in attempts:
-            attempt.worker, attempt.started, spec = worker, now, attempt.spec
-            self.attempts[attempt.key] = on_worker[attempt.key] = attempt
-            if spec.plan is None:
-                self.tasks_running[spec.name] += 1
-            if spec.timeout:
-                attempt.timeout_at = now + spec.timeout
+            if attempt.spec.timeout:
+                attempt.timeout_at = now + attempt.spec.timeout
                 self.wake_at = min(self.wake_at, attempt.timeout_at)
 
     def _can_stop(self, worker: Worker, attempt: ActiveAttempt, deadline: float) -> bool:
@@ -102,12 +83,12 @@ class Supervisor:
             return
         now, worker = uptime(), attempt.worker
         attempt.stop_request, attempt.kill_at = StopRequest(status, reason, now), min(now, due) + TIME_TO_STOP
-        if attempt.has_result and attempt.done:
+        if attempt.has_result and attempt.done and not attempt.awaits_exit:
             attempt.wanted_at = NEVER
-            fate = "are stopped, but its threads cannot be" if worker.is_host else "and threads are stopped"
+            fate = "Its subprocesses are stopped, and the rest goes on" if worker.is_host else "Its process is ended"
             log.warning(
-                "%r has returned, but left %s running. Its subprocesses %s, because %s. "
-                "Wait for such work in the job, or start it in a startup hook if it is meant to live on.",
+                "%r has returned, but left %s running. %s, because %s. "
+                "Wait for such work or close its pool in the job, or start it in a startup hook if it is to live on.",
                 *(attempt.spec.name, attempt.done.leftovers, fate, reason),
             )
         if worker.owner:
@@ -121,11 +102,17 @@ class Supervisor:
         attempt.answer_by = NEVER
         if stack:
             log.warning("%r has timed out here:\n%s", attempt.spec.name, stack)
-            self.printed(attempt, Text(f"Timed out here:\n{stack}\n"))
+            self.active.printed(attempt, Text(f"Timed out here:\n{stack}\n"))
 
     def make_way_by(self, attempt: ActiveAttempt, time: float, *, is_needed: bool) -> None:
         """For an attempt that has only leftovers. `is_needed` says that another attempt waits for the lock."""
         attempt.wanted_at, attempt.is_needed, self.wake_at = time, is_needed, min(self.wake_at, time)
+
+    def make_room(self) -> None:
+        """Other work waits for a process, so one that has only leftovers is ended."""
+        held = [attempt for attempt in self.attempts.values() if attempt.has_result and attempt.worker.owner]
+        if held and not any(attempt.stop_request or attempt.awaits_exit for attempt in held):
+            self.stop(held[0], "aborted", "other work needs its memory")
 
     def lock_was_lost(self, attempt: ActiveAttempt) -> None:
         """Another runner may start the job at any moment, so the code gets no time to stop."""
@@ -157,14 +144,18 @@ class Supervisor:
             self.stop(attempt, "lost", LEASE_ENDING)
         else:
             self.wake_at = min(self.wake_at, attempt.deadline - attempt.margin)
+        if now >= attempt.store_at and attempt.done:
+            attempt.store_at = NEVER
+            self.active.keep_lock(attempt, attempt.done)
         if now >= attempt.wanted_at:
             self._make_way(attempt, now)
         if now >= attempt.answer_by:  # Something holds the worker's GIL.
             attempt.answer_by = NEVER
-            attempt.worker.stop_from_outside(show_stack=attempt.is_urgent and not attempt.done)
+            attempt.was_disturbed = attempt.worker.stop_from_outside(show_stack=attempt.is_urgent and not attempt.done)
         if now >= attempt.kill_at:
             self._stop_was_ignored(attempt)
-        self.wake_at = min(self.wake_at, attempt.timeout_at, attempt.wanted_at, attempt.answer_by, attempt.kill_at)
+        times = attempt.timeout_at, attempt.store_at, attempt.wanted_at, attempt.answer_by, attempt.kill_at
+        self.wake_at = min(self.wake_at, *times)
 
     def _make_way(self, attempt: ActiveAttempt, now: float) -> None:
         attempt.wanted_at, is_needed = NEVER, attempt.is_needed
@@ -188,22 +179,10 @@ class Supervisor:
     def _poll_workers(self, now: float) -> None:
         if now >= self._poll_at:
             self._poll_at = now + _POLL_INTERVAL
-            for worker in self._by_worker:
+            for worker in self.active.workers():
                 worker.send([Poll()])
-                self.pipes_printed(worker)
+                self.active.pipes_printed(worker)
         self.wake_at = min(self.wake_at, self._poll_at)
-
-    def pipes_printed(self, worker: Worker) -> None:
-        for attempt in self.attempts_on(worker) if worker.capture else ():
-            self.printed(attempt)
-
-    def printed(self, attempt: ActiveAttempt, more: Text | None = None, *, final: bool = False) -> None:
-        if attempt.spec.capture:
-            output = attempt.output = attempt.output or Capture()
-            if more:
-                output.extend(more)
-            if output.has_news:
-                self._output.add(attempt.start, output.text(), final=final)
 
     def arm_guard(self, worker: Worker, deadline: float) -> None:
         """Have the worker killed by then at the latest, until `update_guard`."""
@@ -212,7 +191,7 @@ class Supervisor:
 
     def update_guard(self, worker: Worker) -> None:
         """Set the guard for the attempts that the worker now has, and end the worker if they need that."""
-        attempts = self.attempts_on(worker)
+        attempts = self.active.on(worker)
         worker.guard.set(min([attempt.deadline for attempt in attempts], default=NEVER))
         if not attempts or not worker.retiring or worker.is_host:
             return
@@ -228,11 +207,11 @@ class Supervisor:
     def done(self, attempt: ActiveAttempt, done: Done) -> None:
         is_plain = done.output is None and done.leftovers is None and done.signal_reason is None
         if is_plain and not attempt.worker.owner and not attempt.detached:
-            self._end(attempt, done)  # The usual case, of which a burst has thousands.
+            self.active.end(attempt, done)  # The usual case, of which a burst has thousands.
             return
         attempt.done, attempt.timeout_at = done, NEVER
         if done.output:
-            self.printed(attempt, done.output, final=True)
+            self.active.printed(attempt, done.output, final=True)
         if done.signal_reason is not None and not attempt.stop_request:  # The worker did not wait to be asked.
             status: Outcome = "lost" if done.signal_reason == LEASE_ENDING else "aborted"
             self.stop(attempt, status, done.signal_reason)
@@ -242,22 +221,25 @@ class Supervisor:
         if done.leftovers is None:
             self.cleared(attempt, needs_exit=False)
         elif not attempt.stop_request:
-            self._keep_lock(attempt, done)
+            self.active.keep_lock(attempt, done)
 
     def cleared(self, attempt: ActiveAttempt, *, needs_exit: bool) -> None:
         worker, done = attempt.worker, attempt.done
         assert done
         if not (needs_exit or (worker.owner and (attempt.stop_request or attempt.spec.isolate))):
-            self._end(attempt, done)
+            self.active.end(attempt, done)
             return
         attempt.awaits_exit, attempt.answer_by = True, NEVER
         self._pool.retire(worker)
-        if worker.load > 1 and not (attempt.has_result and attempt.is_urgent):  # Its neighbours may take hours.
+        if not attempt.stop_request and worker.owner:  # Most exits are quick, and then one write does.
+            attempt.store_at = uptime() + _QUICK_EXIT
+            self.wake_at = min(self.wake_at, attempt.store_at)
+        elif worker.load > 1 and not (attempt.has_result and attempt.is_urgent):  # Its neighbours may take hours.
             attempt.kill_at, attempt.is_urgent, attempt.ignores_stop = NEVER, False, False
-            self._keep_lock(attempt, done)
+            self.active.keep_lock(attempt, done)
 
     def worker_exited(self, worker: Worker, how: str) -> None:
-        attempts, now = list(self.attempts_on(worker)), uptime()
+        attempts, now = list(self.active.on(worker)), uptime()
         if not attempts:
             return
         if worker.guard.has_expired:
@@ -266,39 +248,4 @@ class Supervisor:
             how = f"was killed to stop {culprit.spec.name!r}"
         for attempt in attempts:
             lost = Done(attempt.key, attempt.started, now, "lost", error=f"its worker {how}")
-            self._end(attempt, attempt.done or lost, is_blameless=len(attempts) > 1 and not attempt.stop_request)
-
-    def _end(self, attempt: ActiveAttempt, done: Done, is_blameless: bool = False) -> None:
-        key, worker = attempt.key, attempt.worker
-        if attempt.detached:
-            family.send(family.with_descendants(attempt.detached, family.everything()), signal.SIGKILL)
-            family.kill_sessions([process.pid for process in attempt.detached])
-        del self.attempts[key], self._by_worker[worker][key]
-        self._pool.release(worker)
-        if not worker.load:
-            del self._by_worker[worker]
-            worker.capture = None
-        if attempt.output:
-            self.printed(attempt, final=True)
-        if attempt.has_result:
-            self._results.release(key, attempt.start.fence)
-        else:
-            self._pass_on_result(attempt, done, is_blameless and done.status == "lost", False)
-
-    def _keep_lock(self, attempt: ActiveAttempt, done: Done) -> None:
-        if not attempt.has_result:
-            attempt.has_result = True
-            self._pass_on_result(attempt, done, is_blameless=False, keeps_lock=True)
-
-    def _pass_on_result(self, attempt: ActiveAttempt, done: Done, is_blameless: bool, keeps_lock: bool) -> None:
-        spec, to_store = attempt.spec, self._clock.to_store
-        self.running -= 1
-        if spec.plan is None:
-            self.tasks_running[spec.name] -= 1
-        status, error, ended = done.status, done.error, done.ended
-        if attempt.stop_request and (verdict := stopped_as(attempt.stop_request, ended, done.ran_to_end)):
-            (status, error), ended = verdict, uptime()
-        backoff, fence = None if done.no_retry else spec.backoff, attempt.start.fence
-        started, ended = to_store(done.started), to_store(ended)
-        event = Finish(fence, status, started, ended, backoff, error, done.result, done.delay, is_blameless, keeps_lock)
-        self._results.add(attempt.key, event, done.traceback)
+            self.active.end(attempt, attempt.done or lost, is_blameless=len(attempts) > 1 and not attempt.stop_request)

@@ -1,7 +1,7 @@
 """Hooks are the user's code, so events are sent to a worker that runs nothing else."""
 
 from collections import deque
-from collections.abc import Collection
+from collections.abc import Container
 
 from cronkit.runner.events import Report
 from cronkit.runner.processes.handle import Worker
@@ -15,11 +15,10 @@ _MOST_WAITING = 100_000
 class HookDispatch:
     """An observer."""
 
-    def __init__(self, pool: WorkerPool, events: Collection[str]) -> None:
+    def __init__(self, pool: WorkerPool, events: Container[str]) -> None:
         """`events` are those that have hooks."""
         self.waiting: deque[CallHooks] = deque(maxlen=_MOST_WAITING)
         self._pool, self._events = pool, events
-        pool.wants_hooks_worker = not pool.host and bool(set(events) - {"startup", "shutdown"})
         self._unconfirmed: dict[Worker, deque[CallHooks]] = {}
         """The failures that each worker was sent, and whose hooks it has yet to call."""
 

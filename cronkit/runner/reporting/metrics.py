@@ -90,7 +90,7 @@ class Gauges(Collector):
     def collect(self) -> Iterator[Metric]:
         connection = self._connection
         yield GaugeMetricFamily("cronkit_store_up", "Whether this runner can write to the store.", connection.up)
-        running = self._supervisor.running
+        running = self._supervisor.active.running
         yield GaugeMetricFamily("cronkit_running", "Attempts under way on this runner.", running)
         yield from self._jobs(connection.clock.now())
         if connection.up:

@@ -1,5 +1,6 @@
 """When each declared job needs this runner, and claiming those that are due."""
 
+import logging
 from collections import defaultdict
 from itertools import islice
 
@@ -20,6 +21,12 @@ from cronkit.runner.state.record_cache import BATCH_SIZE, RecordCache
 from cronkit.uptime import NEVER
 from cronkit.worker.protocol import Spec
 
+log = logging.getLogger("cronkit")
+
+_SHARING = (
+    "More jobs are due than can have a process each, so %r and others share a worker, where `def` code is not on the "
+    "main thread. See --memory. This is said once."
+)
 _HEAD_START = 30
 """How long the replica whose share a job is has it to itself, in milliseconds."""
 _CROWD = 1000
@@ -51,6 +58,7 @@ class DueJobs:
         self._jobs: dict[str, _Job] = {}
         self._queues: defaultdict[Placement, TimeQueue] = defaultdict(TimeQueue)
         """By placement, so that jobs which lack a worker hold up no others."""
+        self._has_shared = False
         self._overflowing: set[Placement] = set()
         """More of their jobs are due than can have a process to themselves, so the rest share."""
 
@@ -120,6 +128,9 @@ class DueJobs:
                     continue
             if workers := self._pool.shared(placement, blocked):
                 most = min(room, BATCH_SIZE, queue.count(due_by, BATCH_SIZE + waiting) - waiting)
+                if not self._has_shared and self._pool.gives_own(placement):
+                    self._has_shared = True
+                    log.warning(_SHARING, *self._names(queue.peek(due_by, 1)))
                 self._take(queue.take(due_by, most), now, placement, workers, alone=False)
                 return True
         return False
