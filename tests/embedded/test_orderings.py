@@ -1,14 +1,17 @@
 """Unlucky moments and odd code, none of which may leave a job stuck or stop the runner."""
 
 import asyncio
+import threading
 import time
 
 import pytest
 
 from cronkit import App
 from cronkit.policy.events import Wake
+from cronkit.runner.inbox import Inbox
 from cronkit.runner.processes.handle import Worker, WorkerExited
 from cronkit.storage.access import apply
+from cronkit.uptime import uptime
 from tests.embedded.tools import wait_for_attempts
 from tests.support import wait_until
 
@@ -166,3 +169,17 @@ def test_a_dead_runners_task_is_found_lost_ahead_of_a_backlog(app):
     apply(app.store, [f"task:{orphan}"], Wake("a dead runner", lease=2000))
     app.start()
     wait_until(lambda: "lost" in [attempt.status for attempt in app.tasks.get(orphan).attempts], 15)
+
+
+def test_a_wait_that_is_over_as_it_begins_does_not_last_for_ever():
+    inbox = Inbox()
+
+    def wait_briefly():
+        for number in range(20_000):
+            inbox.wake()
+            assert list(inbox.take(0)) == [None]
+            list(inbox.take(uptime() + number % 20 / 2000))
+
+    (thread := threading.Thread(target=wait_briefly, daemon=True)).start()
+    thread.join(30)
+    assert not thread.is_alive()

@@ -4,7 +4,7 @@ import pkgutil
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from queue import Empty, SimpleQueue
+from queue import Empty, Queue
 from typing import NamedTuple, TypeVar
 
 from cronkit.errors import StoreUnavailable, UsageError
@@ -39,7 +39,7 @@ class SqlStore:
     def __init__(self, url: str, namespace: str) -> None:
         self._database = _open_database(url)
         self._namespace = Namespace(namespace)
-        self._listeners: set[SimpleQueue[None]] = set()
+        self._listeners: set[Queue[None]] = set()
         self._failed_polls = 0
 
     @property
@@ -105,7 +105,7 @@ class SqlStore:
             return self._poll(None)
         end = time.monotonic() + timeout
         # Swaps made through this object cut the wait short. Those of others are found by polling.
-        wake: SimpleQueue[None] = SimpleQueue()
+        wake: Queue[None] = Queue()  # A SimpleQueue can miss its timeout.
         self._listeners.add(wake)
         try:
             while True:
