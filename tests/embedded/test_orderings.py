@@ -11,7 +11,6 @@ from cronkit.policy.events import Wake
 from cronkit.runner.inbox import Inbox
 from cronkit.runner.processes.handle import Worker, WorkerExited
 from cronkit.storage.access import apply
-from cronkit.uptime import uptime
 from tests.embedded.tools import wait_for_attempts
 from tests.support import wait_until
 
@@ -171,14 +170,15 @@ def test_a_dead_runners_task_is_found_lost_ahead_of_a_backlog(app):
     wait_until(lambda: "lost" in [attempt.status for attempt in app.tasks.get(orphan).attempts], 15)
 
 
-def test_a_wait_that_is_over_as_it_begins_does_not_last_for_ever():
+def test_a_wait_that_is_over_as_it_begins_does_not_last_for_ever(monkeypatch):
+    monkeypatch.setattr("cronkit.runner.inbox.uptime", lambda: 0)
     inbox = Inbox()
 
     def wait_briefly():
-        for number in range(20_000):
+        for _ in range(20_000):
             inbox.wake()
             assert list(inbox.take(0)) == [None]
-            list(inbox.take(uptime() + number % 20 / 2000))
+            list(inbox.take(0.001))
 
     (thread := threading.Thread(target=wait_briefly, daemon=True)).start()
     thread.join(30)

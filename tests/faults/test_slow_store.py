@@ -35,14 +35,14 @@ def test_a_runner_stops_claiming_what_it_cannot_renew_and_resumes_by_itself(flee
 
 
 def test_a_claim_that_outlasts_its_lease_kills_no_worker(fleet, proxy):
-    fleet.write("app.on('startup')(lambda: mark('imported'))\nticker(lease=1)")
+    fleet.write("ticker(lease=1)")
     runner = fleet.start("--url", proxy.url)
     fleet.next_start()
     proxy.delay(0.6)
     runner.wait_for_log("was handed back unstarted")
     proxy.heal()
     fleet.next_start()
-    assert len(fleet.marks("imported")) == 1
+    assert len({one.pid for one in fleet.marks("start")}) == 1
 
 
 def test_results_are_stored_however_many_jobs_are_put_off(fleet, proxy):
