@@ -49,7 +49,7 @@ def take_sample(runs, runner, backend):
     memory = threads = descriptors = 0
     for process in runner.family():
         with suppress(psutil.Error):
-            memory += process.memory_info().rss
+            memory += process.memory_full_info().pss
             threads += process.num_threads()
             descriptors += process.num_fds()
     return Sample(runs, memory / MB, threads, descriptors, backend.size() / MB)

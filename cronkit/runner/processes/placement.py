@@ -8,7 +8,7 @@ from cronkit.worker.protocol import Spec
 
 FREQUENT = 2
 """The first rank of jobs that run more than once an hour."""
-_TASK_RANK = 4
+TASK_RANK = 4
 
 
 class Placement(NamedTuple):
@@ -24,7 +24,7 @@ HOOKS = Placement(0, False, "hooks")
 
 
 def placement_of(spec: Spec, lease: int, *, alone: bool = False) -> Placement:
-    plan, rank = spec.plan, _TASK_RANK
+    plan, rank = spec.plan, TASK_RANK
     if plan:
         interval = schedule.interval_ms if (schedule := schedule_of(plan)) else None
         rank = FREQUENT * (interval is not None and interval < HOUR) + (spec.backoff is not None)

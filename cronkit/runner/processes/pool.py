@@ -7,7 +7,7 @@ from cronkit.durations import MINUTE, SECOND
 from cronkit.errors import UsageError
 from cronkit.runner.processes.budget import MEGABYTE, Budget
 from cronkit.runner.processes.handle import Worker
-from cronkit.runner.processes.placement import FREQUENT, HOOKS, Placement
+from cronkit.runner.processes.placement import FREQUENT, HOOKS, TASK_RANK, Placement
 from cronkit.runner.processes.spawner import Spawner
 from cronkit.uptime import NEVER, uptime
 from cronkit.worker.protocol import Quit
@@ -16,7 +16,7 @@ log = logging.getLogger("cronkit")
 
 QUIT_TIME = 6 * SECOND
 _TIME_TO_START = 5
-"""Attempts that have just been sent have the processors for this long, before workers are started for later ones."""
+"""Jobs that have just been sent have the processors for this long, before workers are started for later ones."""
 _MOST_FAILED_BOOTS = 3
 _SHARE_FOR_FREQUENT = 0.75
 """The rest of the budget is kept for a rare job that comes while frequent ones are running."""
@@ -125,7 +125,7 @@ class WorkerPool:
     def assign(self, worker: Worker, placement: Placement, attempts: int, owner: str | None = None) -> None:
         worker.placement, worker.owner, worker.load = placement, owner, worker.load + attempts
         worker.retiring |= placement.is_isolated
-        if owner:
+        if owner and placement.rank != TASK_RANK:
             self.quiet_until = uptime() + _TIME_TO_START
 
     def release(self, worker: Worker) -> None:
