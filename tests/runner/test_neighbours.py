@@ -301,19 +301,18 @@ def test_a_job_that_changes_its_process_changes_neither_the_store_nor_the_next_j
 
 def test_past_the_budget_jobs_share_and_rare_ones_do_so_last(fleet):
     fleet.write("""
-        SECOND = (int(time.time()) + 6) % 60
+        due = time.gmtime(time.time() + 10)
 
         def work(ctx):
             mark("began", ctx)
             time.sleep(1)
 
         for number in range(20):
-            app.add_job(f"often{number}", f"{SECOND} * * * * *", work, backoff=[1])
-        due = time.gmtime(time.time() + (SECOND - time.time()) % 60 + 0.5)
-        app.add_job("nightly", f"{SECOND} {due.tm_min} {due.tm_hour} * * *", work)
+            app.add_job(f"often{number}", f"{due.tm_sec} * * * * *", work, backoff=[1])
+        app.add_job("nightly", f"{due.tm_sec} {due.tm_min} {due.tm_hour} * * *", work)
     """)
     runner = fleet.start("--memory=32MB")
-    began = fleet.wait_for(21, "began", timeout=70)
+    began = fleet.wait_for(21, "began")
     pids = [one.pid for one in began]
     assert pids.count(fleet.marks(name="nightly")[0].pid) == 1
     assert 3 <= len(set(pids)) <= 5
