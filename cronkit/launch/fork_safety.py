@@ -18,8 +18,7 @@ from select import select
 
 import msgspec
 
-from cronkit.worker import family
-from cronkit.worker.leftovers import has_had_children
+from cronkit.worker.leftovers import session_members
 
 _SETTLING_SECONDS = 0.05
 """For a thread that is just ending or starting."""
@@ -60,7 +59,7 @@ class ForkSafety:
 
     def subprocess_problem(self) -> str | None:
         """Only its parent can wait for a subprocess, and `multiprocessing` refuses to serve any other."""
-        if has_had_children() and (children := family.in_session(os.getpid())):
+        if children := session_members():
             return f"the import leaves process {children[0].pid} running"
         return None
 

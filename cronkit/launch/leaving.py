@@ -11,7 +11,7 @@ from typing import IO, Any, NoReturn
 import psutil
 
 from cronkit.worker import family
-from cronkit.worker.leftovers import has_had_children, helpers, unexplained
+from cronkit.worker.leftovers import helpers, session_members, unexplained
 from cronkit.worker.process_state import flush_streams
 
 _BUFFERED = {io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom}
@@ -40,7 +40,7 @@ def freeze() -> None:
 def leave(of_startup: list[psutil.Process]) -> NoReturn:
     """The coordinator kills the subprocesses that have not ended in time."""
     try:
-        members = family.in_session(os.getpid()) if has_had_children() else []
+        members = session_members()
         family.send(left := unexplained(members, of_startup), signal.SIGTERM)
         for helper in list(helpers):
             helper.kill()  # An exit handler would wait for it.

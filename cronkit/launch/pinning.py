@@ -16,6 +16,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from cronkit.launch.target import import_root, split_target
+
 Sources = dict[str, tuple[float, bytes]]
 
 _MOST_BYTES = 32 * 1024 * 1024
@@ -57,12 +59,9 @@ def _may_be_package(entry: os.DirEntry[str]) -> bool:
 
 
 def _folders(target: str) -> Iterator[str]:
-    source = target.strip().partition(":")[0]
+    source = split_target(target)[0]
     if source.endswith(".py"):
-        folder = Path(os.path.abspath(source)).parent
-        while (folder / "__init__.py").is_file():
-            folder = folder.parent
-        yield str(folder)
+        yield str(import_root(Path(os.path.abspath(source)))[0])
     elif not source.endswith(".toml"):
         with suppress(ImportError, ValueError):  # The app may be installed, among the libraries.
             spec = find_spec(source.partition(".")[0])

@@ -101,14 +101,20 @@ def _import_module(name: str) -> ModuleType:
         raise
 
 
+def import_root(path: Path) -> tuple[Path, list[str]]:
+    """The folder that a file is imported from, and the parts of its module's name."""
+    folder, parts = path.parent, [] if path.stem == "__init__" else [path.stem]
+    while (folder / "__init__.py").is_file():
+        folder, parts = folder.parent, [folder.name, *parts]
+    return folder, parts
+
+
 def _import_file(path: Path) -> ModuleType:
     """By its name, so that the app's other modules get this same module when they import it."""
     if not path.is_file():
         raise UsageError(f"There is no file {str(path)!r} in {os.getcwd()}. {_FORMS}")
     path = Path(os.path.abspath(path))
-    folder, parts = path.parent, [] if path.stem == "__init__" else [path.stem]
-    while (folder / "__init__.py").is_file():
-        folder, parts = folder.parent, [folder.name, *parts]
+    folder, parts = import_root(path)
     if any("." in part for part in parts):
         raise UsageError(f"{path.name} cannot be imported, because its name has a dot before .py: rename it")
     sys.path.insert(0, str(folder))

@@ -12,7 +12,7 @@ from signal import signal as set_handler
 from typing import Any
 
 from cronkit.launch.fork_safety import ForkSafety, fork_quietly
-from cronkit.worker.channel import FORK_REQUEST_SIZE, frame
+from cronkit.worker.channel import FORK_REQUEST_SIZE, send_to_coordinator
 from cronkit.worker.process_state import flush_streams
 from cronkit.worker.protocol import CanFork, CannotFork, ForkExited, FromWorker
 
@@ -82,8 +82,7 @@ class Template:
                     self._send(ForkExited(number, os.waitstatus_to_exitcode(ended[1])))
 
     def _send(self, message: FromWorker) -> None:
-        with suppress(OSError):
-            self._connection.sendall(frame([message]))
+        send_to_coordinator(self._connection, [message])
 
 
 def _set_atexit(finalizers: list[Any], atexit: bool) -> None:

@@ -26,7 +26,7 @@ from cronkit.launch.fork_safety import ForkSafety
 from cronkit.launch.leaving import freeze, leave
 from cronkit.launch.loading import load_code, load_target
 from cronkit.launch.template import Template
-from cronkit.worker.channel import frame, frames
+from cronkit.worker.channel import frames, send_to_coordinator
 from cronkit.worker.executor import Executor, wrap_standard_library
 from cronkit.worker.main_thread import MainThread
 from cronkit.worker.protocol import (
@@ -56,8 +56,7 @@ class _Process:
         self._connection.settimeout(None)  # The app may have set a default.
 
     def _send(self, messages: Sequence[FromWorker]) -> None:
-        with suppress(OSError):
-            self._connection.sendall(frame(messages))
+        send_to_coordinator(self._connection, messages)
 
     def run(self) -> NoReturn:
         self._prepare()

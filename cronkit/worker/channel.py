@@ -22,6 +22,11 @@ def frame(messages: Sequence[Message]) -> bytes:
     return _MARK + len(body).to_bytes(4) + body
 
 
+def send_to_coordinator(connection: socket.socket, messages: Sequence[Message]) -> None:
+    with suppress(OSError):  # Its end is noticed by the reader.
+        connection.sendall(frame(messages))
+
+
 class FrameReader:
     def __init__(self) -> None:
         self._buffer = bytearray()

@@ -50,9 +50,9 @@ def is_alive(process: psutil.Process) -> bool:
         return False
 
 
-def is_frozen(pid: int) -> bool:
+def is_frozen(process: psutil.Process) -> bool:
     try:
-        return psutil.Process(pid).status() == psutil.STATUS_STOPPED
+        return process.status() == psutil.STATUS_STOPPED
     except psutil.Error:
         return False
 

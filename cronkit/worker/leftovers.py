@@ -37,6 +37,11 @@ def has_had_children() -> bool:
     return True
 
 
+def session_members() -> list[psutil.Process]:
+    """The other processes in the session that this worker leads."""
+    return family.in_session(os.getpid()) if has_had_children() else []
+
+
 class Leftovers:
     def __init__(self, not_its_own: list[psutil.Process] | None, detached: Callable[[list[int]], None]) -> None:
         """With `not_its_own`, every other process in the session is the attempt's, whatever started it.

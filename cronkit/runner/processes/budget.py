@@ -72,4 +72,4 @@ class Budget:
 
     def _used_by(self, workers: list[Worker]) -> int:
         """A fork's first growth is only its touching pages that it shares, and is part of its cost."""
-        return sum(max(self.cost, worker.growth + self.cost - _LEAST_COST) for worker in workers)
+        return sum(self.cost + max(worker.growth - _LEAST_COST, 0) for worker in workers)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from cronkit.runner.processes.interpreter import python
 from cronkit.uptime import NEVER, uptime
-from cronkit.worker.family import is_frozen
+from cronkit.worker.family import is_frozen, of_pids
 
 _SCRIPT = Path(__file__).with_name("guard_process.py")
 _ORDER_SIZE = 4
@@ -42,7 +42,7 @@ class GuardParent:
 
     def start_guard(self, worker: int, orders: socket.socket) -> None:
         with self._lock:
-            if self._running and (self._running[0].poll() is not None or is_frozen(self._running[0].pid)):
+            if self._running and _is_stuck(self._running[0]):
                 self.close()
             if self._running is None:
                 ours, theirs = socket_pair()
@@ -67,6 +67,10 @@ class GuardParent:
                 process.kill()
                 process.wait()
                 orders.close()
+
+
+def _is_stuck(process: subprocess.Popen[bytes]) -> bool:
+    return process.poll() is not None or any(map(is_frozen, of_pids([process.pid])))
 
 
 def socket_pair() -> tuple[socket.socket, socket.socket]:

@@ -24,8 +24,7 @@ class Poller:
         self._timers: list[tuple[float, Action]] = []
         self._waker, self._woken = socket_pair()
         self._selector.register(self._woken, selectors.EVENT_READ, lambda: self._woken.recv(4096))
-        self._thread = threading.Thread(target=self._serve, name="cronkit-read", daemon=True)
-        self._thread.start()
+        threading.Thread(target=self._serve, name="cronkit-read", daemon=True).start()
 
     def call(self, action: Action | None) -> None:
         """From any thread. The other methods are for actions."""

@@ -111,11 +111,9 @@ class ProcessWorker(Worker):
                 os.killpg(self.process.pid, signal.SIGKILL)
 
     def is_frozen(self) -> bool:
-        if uptime() < self._spoke_at + _SURELY_AWAKE:
+        if self.process is None or uptime() < self._spoke_at + _SURELY_AWAKE:
             return False
-        with suppress(psutil.Error):
-            return self.process is not None and self.process.status() == psutil.STATUS_STOPPED
-        return False
+        return family.is_frozen(self.process)
 
     def size(self) -> int:
         with suppress(psutil.Error):

@@ -35,11 +35,11 @@ _PREPARED_FOR = 2 * SECOND
 
 
 class _Job:
-    __slots__ = ("claim", "fresh_until", "lease", "placement", "queue", "spec", "wake")
+    __slots__ = ("claim", "fresh_until", "lease", "queue", "runs_alone", "spec", "wake")
 
-    def __init__(self, spec: Spec, lease: int, runner: str, placement: Placement, queue: TimeQueue) -> None:
+    def __init__(self, spec: Spec, lease: int, runner: str, queue: TimeQueue) -> None:
         self.spec, self.lease, self.wake, self.queue = spec, lease, Wake(runner, spec.backoff, lease), queue
-        self.placement = placement
+        self.runs_alone = False
         self.claim: Claim | None = None
         """Decided ahead of the tick, so that a burst has only to be sent."""
         self.fresh_until = 0
@@ -64,9 +64,8 @@ class DueJobs:
 
     def add(self, key: str, spec: Spec, plan: Plan) -> None:
         lease = lease_length(plan, spec.lease)
-        placement = placement_of(spec, lease)
         self.plans[key], self.shortest_lease = plan, min(self.shortest_lease, lease)
-        self._jobs[key] = _Job(spec, lease, self._runner, placement, self._queues[placement])
+        self._jobs[key] = _Job(spec, lease, self._runner, self._queues[placement_of(spec, lease)])
 
     def remove(self, key: str) -> None:
         self.schedule(key, None)
@@ -84,10 +83,9 @@ class DueJobs:
             job.queue.remove(key)
             self.unprepared.pop(key, None)
             return
-        if record.run or job.placement.group is None:
+        if (alone := must_run_alone(record)) != job.runs_alone:
             job.queue.remove(key)
-            job.placement = placement_of(job.spec, job.lease, alone=must_run_alone(record))
-            job.queue = self._queues[job.placement]
+            job.runs_alone, job.queue = alone, self._queues[placement_of(job.spec, job.lease, alone=alone)]
         mine = self._peers.share.has(key)
         job.queue.put(key, time if mine else time + _HEAD_START)
         if mine and record.run is None and record.plan.expires is None:
