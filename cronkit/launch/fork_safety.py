@@ -20,8 +20,8 @@ import msgspec
 
 from cronkit.worker.leftovers import session_members
 
-_SETTLING_SECONDS = 0.05
-"""For a thread that is just ending or starting."""
+_SETTLING_SECONDS = 0.3
+"""For what passes: a thread that is just ending, or a file that one reads now and then."""
 _TRIAL_SECONDS = 5
 _NATIVE = "a thread outside Python"
 
@@ -45,16 +45,18 @@ class ForkSafety:
 
     def problem(self, ours: Iterable[int] = ()) -> str | None:
         """Asked before each fork, since a thread of the app's may have opened or started something since."""
-        for descriptor in descriptors() - self._harmless - set(ours):
+        deadline = time.monotonic() + _SETTLING_SECONDS
+        while (problem := self._present_problem(set(ours))) and time.monotonic() < deadline:
+            time.sleep(0.01)
+        return problem
+
+    def _present_problem(self, ours: set[int]) -> str | None:
+        for descriptor in descriptors() - self._harmless - ours:
             with suppress(OSError):
                 if what := _unshareable(descriptor):
                     return f"the import leaves {what} open"
-        if _threads() - self._threads:
-            if missing := self._missing_threads():
-                time.sleep(_SETTLING_SECONDS)
-                missing = self._missing_threads()
-            if missing:
-                return f"the import starts {missing}, which a fork would lack"
+        if _threads() - self._threads and (missing := self._missing_threads()):
+            return f"the import starts {missing}, which a fork would lack"
         return None
 
     def subprocess_problem(self) -> str | None:

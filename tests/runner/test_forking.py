@@ -89,6 +89,26 @@ def test_what_a_fork_would_break_is_named(fleet, source, words):
     assert results == [1, 1, 1] and log.count(AFRESH) == 1 and words in log
 
 
+def test_a_file_that_a_thread_has_open_for_a_moment_does_not_stop_forking(fleet):
+    source = """
+        import threading
+
+        def watch():
+            while True:
+                with open("jobs.py"):
+                    time.sleep(0.05)
+                time.sleep(0.03)
+
+        def start():
+            threading.Thread(target=watch, daemon=True).start()
+
+        start()
+        os.register_at_fork(after_in_child=start)
+        work = int
+    """
+    assert AFRESH not in run_three(fleet, source)[1]
+
+
 def test_sentry_opentelemetry_and_numpy_work_in_forks(fleet):
     events = []
 
