@@ -11,7 +11,7 @@ import threading
 import time
 import warnings
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from posix import fork, waitpid  # As they are, before gevent or anything else replaces them.
 from select import select
@@ -45,17 +45,11 @@ class ForkSafety:
 
     def problem(self, ours: Iterable[int] = ()) -> str | None:
         """Asked before each fork, since a thread of the app's may have opened or started something since."""
-        deadline = time.monotonic() + _SETTLING_SECONDS
-        while (problem := self._present_problem(set(ours))) and time.monotonic() < deadline:
-            time.sleep(0.01)
-        return problem
-
-    def _present_problem(self, ours: set[int]) -> str | None:
-        for descriptor in descriptors() - self._harmless - ours:
-            with suppress(OSError):
-                if what := _unshareable(descriptor):
-                    return f"the import leaves {what} open"
-        if _threads() - self._threads and (missing := self._missing_threads()):
+        harmless = self._harmless | set(ours)
+        if what := _lasting(lambda: _open_besides(harmless)):
+            return f"the import leaves {what} open"
+        # A trial runs the app's fork handlers, so there is one before the wait and one after it, and none during it.
+        if self._missing_thread() and _lasting(self._unknown_thread) and (missing := self._missing_thread()):
             return f"the import starts {missing}, which a fork would lack"
         return None
 
@@ -65,8 +59,13 @@ class ForkSafety:
             return f"the import leaves process {children[0].pid} running"
         return None
 
-    def _missing_threads(self) -> str | None:
+    def _unknown_thread(self) -> str | None:
+        return next(iter(_threads() - self._threads), None)
+
+    def _missing_thread(self) -> str | None:
         """By a trial. Libraries that are written for forking servers restart their threads, or stop them first."""
+        if not self._unknown_thread():
+            return None
         read, write = os.pipe()
         if (pid := fork_quietly()) == 0:
             try:
@@ -80,7 +79,14 @@ class ForkSafety:
         os.kill(pid, signal.SIGKILL)
         with suppress(ChildProcessError):
             waitpid(pid, 0)
-        return next(iter(_threads() - self._threads), None)
+        return self._unknown_thread()
+
+
+def _lasting(find: Callable[[], str | None]) -> str | None:
+    deadline = time.monotonic() + _SETTLING_SECONDS
+    while (found := find()) and time.monotonic() < deadline:
+        time.sleep(0.01)
+    return found
 
 
 def _threads() -> Counter[str]:
@@ -88,6 +94,14 @@ def _threads() -> Counter[str]:
     threads = Counter(f"the thread {name!r}" for name in names)
     threads[_NATIVE] = len(os.listdir("/proc/self/task")) - len(names) - 1
     return +threads
+
+
+def _open_besides(harmless: set[int]) -> str | None:
+    for descriptor in descriptors() - harmless:
+        with suppress(OSError):
+            if what := _unshareable(descriptor):
+                return what
+    return None
 
 
 def _unshareable(descriptor: int) -> str | None:
