@@ -30,6 +30,7 @@ _RESULT_TYPES = {
         "Attempt",
         "Backlog",
         "Checked",
+        "Clash",
         "Damaged",
         "DeclaredHandler",
         "DeclaredJob",
@@ -41,7 +42,7 @@ _RESULT_TYPES = {
         "Steered",
         "Triggered",
     ),
-    "cronkit.policy.status": ("JobState",),
+    "cronkit.policy.status": ("JobState", "Problem"),
     "cronkit.client.jobs.logs": ("Log",),
     "cronkit.client.jobs.survey": ("Survey",),
     "cronkit.client.tasks.results": ("TaskInfo", "TaskPage"),
@@ -56,6 +57,7 @@ if TYPE_CHECKING:
         Attempt,
         Backlog,
         Checked,
+        Clash,
         Damaged,
         DeclaredHandler,
         DeclaredJob,
@@ -68,7 +70,7 @@ if TYPE_CHECKING:
         Triggered,
     )
     from cronkit.client.tasks.results import TaskInfo, TaskPage
-    from cronkit.policy.status import JobState
+    from cronkit.policy.status import JobState, Problem
     from cronkit.storage.summary import Summary
 else:
 
@@ -90,6 +92,7 @@ __all__ = [
     "Attempt",
     "Backlog",
     "Checked",
+    "Clash",
     "Context",
     "CronkitError",
     "Damaged",
@@ -103,6 +106,7 @@ __all__ = [
     "NoRetry",
     "NoStore",
     "NotFound",
+    "Problem",
     "Progress",
     "RunnerStatus",
     "Running",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, ClassVar, Unpack, get_args
 from weakref import WeakSet
@@ -58,8 +58,8 @@ class App:
     """So that jobs on an app that is not being run can be pointed out."""
 
     def __init__(self, url: str | None = None, namespace: str | None = None) -> None:
-        self.registry = Registry()
-        self._settings = StoreSettings(url, namespace)
+        self.registry = registry = Registry()
+        self._settings = StoreSettings(url, namespace, lambda: registry.folder)
         self._embedded: EmbeddedRunner | None = None
         """The latest runner, which may be stopping or have stopped."""
         self._simulated: EmbeddedRunner | None = None
@@ -155,7 +155,7 @@ class App:
     def survey(self, search: str = "", *, only: Condition | None = None, limit: int = 50, page: int = 1) -> Survey:
         """How many jobs are in each condition, and one page of those that match, each with its recent history.
 
-        `search` is part of a name, in any case. `only` is "failed", "overdue" or a state.
+        `search` is part of a name, in any case. `only` is a problem, such as "failed", or a state.
         """
         from cronkit.client.jobs.survey import read_survey
 
@@ -205,15 +205,19 @@ class App:
 
     # Steering a job, on whichever runner has it.
 
-    def trigger(self, job: str, *, wait: bool = False, scheduled_at: datetime | None = None) -> Triggered:
-        """Ask for a run now, under the job's lock, even if it is paused. `scheduled_at` reruns or backfills a tick.
+    def trigger(
+        self, job: str, *, wait: bool = False, scheduled_at: datetime | date | None = None, force: bool = False
+    ) -> Triggered:
+        """Ask for a run now, under the job's lock, even if it is paused.
+
+        `scheduled_at` reruns a tick that has passed, and a date means its only tick. With `force` it may be any time.
 
         `wait` returns once the run has ended, retries included. It raises `CronkitError` if no live runner has
         declared the job for 10 seconds; the run stays wanted.
         """
         from cronkit.client.jobs.steering import trigger
 
-        return trigger(self.store, job, wait, scheduled_at)
+        return trigger(self.store, job, wait, scheduled_at, force)
 
     def abort(self, job: str, reason: str = "aborted on request") -> Steered:
         """Ask the present run to stop, or end one that is waiting to be retried. It is not tried again."""
@@ -235,6 +239,15 @@ class App:
         from cronkit.policy.events import Resume
 
         return steer(self.store, job, Resume())
+
+    def retire(self, app: str) -> list[str]:
+        """Say that an app has left the namespace for good. Returns its jobs, which now count as dropped.
+
+        Its names pass to any other app that declares them. It is refused while the app has a live runner.
+        """
+        from cronkit.client.jobs.retiring import retire
+
+        return retire(self.store, check_text(app, "app", LONGEST_REASON))
 
     # Running jobs in this process.
 
@@ -299,7 +312,7 @@ class App:
         from cronkit.runner.embedded import HostedApp
 
         check_count(concurrency, "concurrency", _MOST_CONCURRENCY)
-        store, url = self.store, self.address()[0]
+        store, url = self.store, self._settings.address(for_runner=True)[0]
         return HostedApp(self.registry, store, url, self.namespace, self.tasks.add_within_run, concurrency)
 
     def _start(self, concurrency: int, loop: AbstractEventLoop | None) -> EmbeddedRunner | None:
@@ -377,6 +390,7 @@ class AsyncApp:
         self.abort = in_thread(app.abort)
         self.pause = in_thread(app.pause)
         self.resume = in_thread(app.resume)
+        self.retire = in_thread(app.retire)
         self.last_sync = in_thread(app.last_sync)
         self.stop = in_thread(app.stop)
         self._app = app

@@ -27,6 +27,10 @@ class NoStore(StoreUnavailable):
     """Nothing has been stored at this address yet."""
 
 
+class MigrationPending(StoreUnavailable):
+    """The store has an earlier format, which cannot be changed yet."""
+
+
 class StoreVersionError(CronkitError):
     """The store was written by a newer cronkit."""
 
@@ -36,7 +40,7 @@ class NoRetry(CronkitError):
 
 
 class Aborted(CronkitError):
-    """Raised by `AbortSignal.raise_if_aborted()`."""
+    """Raised by `AbortSignal.raise_if_aborted()`, and when a cancelled attempt adds a task."""
 
 
 class DamagedRecord(CronkitError):

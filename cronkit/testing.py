@@ -105,7 +105,12 @@ def _run_of(report: Report) -> Run | None:
         return None
     name, task = report.record.name, report.record.task
     attempt = asdict(Attempt.of(report.entry))
-    return Run(name=name, task_id=task.id if task else None, traceback=report.traceback, **attempt)
+    return Run(
+        name=name,
+        task_id=task.id if task else None,
+        traceback=report.traceback.text if report.traceback else None,
+        **attempt,
+    )
 
 
 def _start_of(start: datetime | str | None) -> int:

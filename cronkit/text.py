@@ -1,7 +1,10 @@
 """Users' text, made safe to show or to paste into a shell."""
 
 import shlex
+from collections.abc import Sequence
 from datetime import UTC, datetime
+
+_MOST_NAMED = 5
 
 
 def printable(text: str, *, lines: bool = False) -> str:
@@ -30,3 +33,16 @@ def rerun_job_command(name: str, tick: datetime) -> str:
 
 def retry_task_command(id: str) -> str:
     return command("tasks retry", id)
+
+
+def some_of(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
+    return ", ".join(names[:_MOST_NAMED]) + more
+
+
+def clash_in_words(first: str, second: str, names: Sequence[str]) -> str:
+    return (
+        f"Two apps in one namespace both declare {some_of(names)}. {first!r} was there first and keeps them, so "
+        f"{second!r} does not run them. Give each app its own namespace, with CRONKIT_NAMESPACE or App(namespace=...). "
+        f"If the first is gone for good, run: {command('retire', first)}"
+    )

@@ -62,3 +62,12 @@ def store_url(request):
     if request.param == "redis":
         return request.getfixturevalue("redis_server").url
     return request.getfixturevalue("sqlite_url")
+
+
+@pytest.fixture
+def receiver(monkeypatch):
+    from tests.support.receiver import Receiver
+
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with Receiver() as receiver:
+        yield receiver

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from cronkit.cli.options import AppTarget, Json, Namespace, Url, open_app
+from cronkit.cli.options import AppTarget, Json, Namespace, OptionalJob, Url, open_app
 from cronkit.cli.output import say, say_json, styled, warn
 from cronkit.errors import StoreUnavailable
 from cronkit.text import exact, printable
@@ -24,7 +24,7 @@ _POLL_SECONDS = 0.2
 
 @commands.command()
 def logs(
-    job: Annotated[str | None, typer.Argument(metavar="JOB", help="The job's name.")] = None,
+    job: OptionalJob = None,
     task: Annotated[str | None, typer.Option(metavar="ID", help="A task, instead of a job.")] = None,
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on printing as more comes.")] = False,
     limit: Annotated[int | None, typer.Option("--limit", "-n", min=1, metavar="N", help="Only the newest N.")] = None,

@@ -1,5 +1,6 @@
 """The options that commands share, and the app that they select."""
 
+import os
 import sys
 from contextlib import redirect_stdout
 from typing import Annotated
@@ -9,11 +10,20 @@ import typer
 from cronkit import App
 from cronkit.client.store_settings import throwaway_store
 
-Job = Annotated[str, typer.Argument(metavar="JOB", help="The job's name.")]
+
+def _as_typed(name: str | None) -> str | None:
+    """In the C locale, Python has not decoded the bytes of a name such as "bilan-été"."""
+    return (
+        os.fsencode(name).decode(errors="surrogateescape") if name and sys.getfilesystemencoding() == "ascii" else name
+    )
+
+
+Job = Annotated[str, typer.Argument(metavar="JOB", help="The job's name.", callback=_as_typed)]
+OptionalJob = Annotated[str | None, typer.Argument(metavar="JOB", help="One job's name.", callback=_as_typed)]
 Target = Annotated[str, typer.Argument(metavar="TARGET", help="module:app, module, file.py or file.toml.")]
 Url = Annotated[
     str | None,
-    typer.Option("--url", metavar="URL", help="The store. Else the app's, CRONKIT_URL or .cronkit/cronkit.db."),
+    typer.Option("--url", metavar="URL", help="The store. Else the app's, CRONKIT_URL or the project's SQLite file."),
 ]
 Namespace = Annotated[
     str | None, typer.Option("--namespace", metavar="NAME", help="Else the app's, CRONKIT_NAMESPACE or 'default'.")

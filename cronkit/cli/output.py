@@ -12,7 +12,7 @@ _COLOURS = {
     "ok": "green",
     "running": "cyan",
     **dict.fromkeys(["retrying", "paused", "inactive", "aborted", "skipped", "missed", "expired", "warning"], "yellow"),
-    **dict.fromkeys(["failed", "timed_out", "lost", "interrupted", "damaged"], "red"),
+    **dict.fromkeys(["failed", "timed_out", "lost", "interrupted", "damaged", "silent"], "red"),
 }
 
 

@@ -10,7 +10,7 @@ from cronkit import App, parse_schedule
 from cronkit.cli.options import Json, Target, open_app
 from cronkit.cli.output import say, say_json, styled
 from cronkit.cli.table import Cell, Line, table, wrapped
-from cronkit.display.phrases import NO_CAPTURE, counted, with_zone
+from cronkit.display.phrases import counted, options_in_words, with_zone
 from cronkit.display.times import clock, in_words, read_time
 
 commands = typer.Typer()
@@ -52,19 +52,26 @@ def check(target: Target, as_json: Json = False) -> None:
                     with_zone(job.schedule, job.tz),
                     clock(job.next_run_at, job.tz) if job.next_run_at else "-",
                 ],
-                [(job.description, "quiet"), *_capture(job.capture), *_push(getattr(job, "payload", None))],
+                [
+                    (job.description, "quiet"),
+                    *_options(job.capture, job.warn_after, job.heartbeat),
+                    *_push(getattr(job, "payload", None)),
+                ],
             )
             for job in checked.jobs
         ]
         say(*table(["JOB", "SCHEDULE", "NEXT TICK"], lines), "")
     if checked.handlers:
-        lines = [Line([(handler.name, "strong")], _capture(handler.capture)) for handler in checked.handlers]
+        lines = [
+            Line([(handler.name, "strong")], _options(handler.capture, handler.warn_after))
+            for handler in checked.handlers
+        ]
         say(*table(["TASK HANDLER"], lines), "")
     say(f"{styled('OK', 'ok')}: {counted(len(checked.jobs), 'job')}, {counted(len(checked.handlers), 'task handler')}.")
 
 
-def _capture(is_on: bool) -> list[Cell]:
-    return [] if is_on else [(NO_CAPTURE, "quiet")]
+def _options(capture: bool, warn_after: float | None, heartbeat: bool = False) -> list[Cell]:
+    return [(words, "quiet") for words in options_in_words(capture, warn_after, heartbeat)]
 
 
 def _push(payload: dict[str, Any] | None) -> list[Cell]:

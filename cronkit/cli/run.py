@@ -48,6 +48,10 @@ def run(
     metrics_host: Annotated[
         str, typer.Option(metavar="HOST", help="The metrics' address; 0.0.0.0 opens them to the network.")
     ] = _DEFAULT.metrics_host,
+    alert_url: Annotated[
+        str | None,
+        typer.Option(metavar="URL", help="Post alerts here. Prefer CRONKIT_ALERT_URL, which `ps` does not show."),
+    ] = None,
 ) -> None:
     """Run an app's jobs and tasks."""
     options = RunOptions(
@@ -65,6 +69,7 @@ def run(
         log_format=log_format,
         metrics_port=metrics_port,
         metrics_host=metrics_host,
+        alert_url=alert_url,
     )
     from cronkit.launch.serve import serve
 

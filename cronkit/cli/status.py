@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from cronkit import App, StoreUnavailable, UsageError
-from cronkit.cli.options import AppTarget, Json, Namespace, Url, open_app
+from cronkit.cli.options import AppTarget, Json, Namespace, OptionalJob, Url, open_app
 from cronkit.cli.output import say, say_json, terminal_width, warn
 from cronkit.cli.status_view import problems, status_lines
 from cronkit.cli.table import wrapped
@@ -19,15 +19,15 @@ REFRESH_SECONDS = 1
 
 @commands.command()
 def status(
-    job: Annotated[str | None, typer.Argument(metavar="JOB", help="Show this job in full.")] = None,
+    job: OptionalJob = None,
     watch: Annotated[bool, typer.Option("--watch", help="Refresh every second, until Ctrl-C.")] = False,
-    check: Annotated[bool, typer.Option("--check", help="Exit 1 if a job is failed, overdue or damaged.")] = False,
+    check: Annotated[bool, typer.Option("--check", help="Exit 1 if anything needs attention.")] = False,
     as_json: Json = False,
     url: Url = None,
     namespace: Namespace = None,
     target: AppTarget = None,
 ) -> None:
-    """Show jobs, waiting tasks and runners."""
+    """Show jobs, tasks and runners, or one job in full."""
     if watch and check:
         raise UsageError("--watch never ends, so it cannot go with --check: leave one out")
     app = open_app(target, url, namespace)

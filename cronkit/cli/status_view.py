@@ -6,17 +6,17 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 
 from cronkit.cli.output import styled, terminal_width
-from cronkit.cli.table import Cell, Line, fields, table
-from cronkit.display.phrases import NO_HANDLER, counted, headline, job_remarks, with_zone
+from cronkit.cli.table import Cell, Line, fields, table, wrapped
+from cronkit.display.phrases import backlog_remarks, counted, headline, job_remarks, with_zone
 from cronkit.display.times import in_full, relative
 from cronkit.durations import span
-from cronkit.text import rerun_job_command
+from cronkit.text import clash_in_words, rerun_job_command, some_of
 
 if TYPE_CHECKING:
     from cronkit.client.results import Backlog, JobStatus, Status
 
-_MOST_NAMED = 5
 _ROOM_FOR_ZONES = 120
+_PROBLEMS = {"failed": "failed", "overdue": "overdue", "stuck": "stuck", "no_runner": "with no runner"}
 
 
 def status_lines(status: Status, *, in_detail: bool) -> list[str]:
@@ -32,21 +32,17 @@ def status_lines(status: Status, *, in_detail: bool) -> list[str]:
     if status.tasks:
         lines = [_backlog_line(backlog, status.now) for backlog in status.tasks]
         sections.append(table(["TASK", "PENDING", "RUNNING", "NEXT"], lines))
+    for clash in status.clashes:
+        sections.append(wrapped((clash_in_words(clash.first, clash.second, clash.names), "failed")))
     return [line for section in sections for line in (*section, "")] + _summary(status, in_detail)
 
 
 def problems(status: Status) -> str:
-    kinds = {
-        "failed": [job.name for job in status.jobs if job.failed],
-        "overdue": [job.name for job in status.jobs if job.overdue],
-        "damaged": [one.name for one in status.damaged],
-    }
-    return "; ".join(f"{len(names):,} {kind} ({_some_of(names)})" for kind, names in kinds.items() if names)
-
-
-def _some_of(names: list[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
-    return ", ".join(names[:_MOST_NAMED]) + more
+    subjects: list[JobStatus | Backlog] = [*status.jobs, *status.tasks]
+    kinds = {words: [one.name for one in subjects if kind in one.problems] for kind, words in _PROBLEMS.items()}
+    kinds["damaged"] = [one.name for one in status.damaged]
+    kinds["declared by two apps in one namespace"] = sorted({name for clash in status.clashes for name in clash.names})
+    return "; ".join(f"{len(names):,} {kind} ({some_of(names)})" for kind, names in kinds.items() if names)
 
 
 def _job_lines(job: JobStatus, now: datetime, zone_below: bool) -> list[Line]:
@@ -84,13 +80,14 @@ def _job_in_detail(job: JobStatus, now: datetime) -> list[str]:
         ("Schedule", f"{with_zone(job.schedule, job.tz)} ({job.description})"),
         ("State", (job.state if job.has_runner else f"{job.state}: no live runner declares it", job.state)),
         *(("", remark) for remark in job_remarks(job, now)),
+        ("App", None if job.has_runner else job.app),
         ("Runner", job.running.runner if job.running else None),
         ("Next run", in_full(job.next_run_at, now, job.tz) or "none planned"),
         ("Last success", in_full(job.last_success_at, now, job.tz) or "never"),
         ("Not run", _ticks_not_run(job) or None),
     ]
     if last := job.last_run:
-        rerun = rerun_job_command(job.name, last.scheduled_at)
+        rerun = rerun_job_command(job.name, (job.failure or last).scheduled_at)
         pairs += [
             ("Last run", (f"{last.status} after {span(last.duration)}, on attempt {last.attempt}", last.status)),
             ("  for", in_full(last.scheduled_at, now, job.tz)),
@@ -105,7 +102,7 @@ def _job_in_detail(job: JobStatus, now: datetime) -> list[str]:
 def _backlog_line(backlog: Backlog, now: datetime) -> Line:
     due = backlog.oldest_due_at
     upcoming = f"oldest due {relative(due, now)}" if due else relative(backlog.next_run_at, now)
-    notes = [] if backlog.has_runner else [(NO_HANDLER, "warning")]
+    notes = backlog_remarks(backlog, now)
     return Line([(backlog.name, "strong"), f"{backlog.pending:,}", f"{backlog.running:,}", upcoming], notes)
 
 
@@ -121,7 +118,7 @@ def _summary(status: Status, in_detail: bool) -> list[str]:
         [
             ("Jobs", jobs),
             ("Problems", None if status.ok or in_detail else (problems(status), "failed")),
-            ("Runners", _some_of(runners) or ("none live: start one with `cronkit run`", "warning")),
+            ("Runners", some_of(runners) or ("none live: start one with `cronkit run`", "warning")),
             ("Store", (status.store, "command")),
             ("Namespace", None if status.namespace == "default" else status.namespace),
         ]

@@ -1,4 +1,4 @@
-"""`cronkit trigger`, `abort`, `pause` and `resume`."""
+"""`cronkit trigger`, `abort`, `pause`, `resume` and `retire`."""
 
 from typing import Annotated
 
@@ -8,9 +8,9 @@ from cronkit import DamagedRecord
 from cronkit.cli.options import AppTarget, Job, Json, Namespace, Url, open_app
 from cronkit.cli.output import report, say, say_json, styled, warn
 from cronkit.cli.table import wrapped
-from cronkit.display.times import clock, read_time
+from cronkit.display.times import clock, read_time_or_date
 from cronkit.durations import span
-from cronkit.text import command, exact
+from cronkit.text import command, exact, some_of
 
 commands = typer.Typer()
 
@@ -20,8 +20,10 @@ def trigger(
     job: Job,
     wait: Annotated[bool, typer.Option("--wait", help="Wait for the run, and exit 1 unless it succeeds.")] = False,
     tick: Annotated[
-        str | None, typer.Option("--for", metavar="TIME", help="Its scheduled_at. With no offset, in the job's zone.")
+        str | None,
+        typer.Option("--for", metavar="TIME", help="A tick that has passed, or its date, in the job's zone."),
     ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Let --for be any time. It gets a new run_id.")] = False,
     as_json: Json = False,
     url: Url = None,
     namespace: Namespace = None,
@@ -33,12 +35,14 @@ def trigger(
     if status.damaged:
         raise DamagedRecord(status.damaged[0].error)
     before = status.jobs[0]
-    scheduled_at = None if tick is None else read_time(tick, "--for", before.tz)
+    scheduled_at = None if tick is None else read_time_or_date(tick, "--for", before.tz)
     if not before.has_runner:
         warn(f"No live runner declares {job!r}, so the run waits for one.")
-    elif before.state in ("running", "retrying"):
+    elif before.state in ("running", "silent", "retrying"):
         warn(f"{job!r} is {before.state}, so the new run waits for that one to end.")
-    triggered = app.trigger(job, wait=wait, scheduled_at=scheduled_at)
+    elif before.held_until:
+        warn(f"The store lost data, so {job!r} is held until {clock(before.held_until, before.tz)}.")
+    triggered = app.trigger(job, wait=wait, scheduled_at=scheduled_at, force=force)
     result = triggered.result
     if as_json:
         say_json(triggered)
@@ -91,3 +95,18 @@ def resume(
     if upcoming := steered.job.next_run_at:
         message += f" Next run: {clock(upcoming, steered.job.tz)}."
     report(steered, as_json, message)
+
+
+@commands.command()
+def retire(
+    name: Annotated[str, typer.Argument(metavar="APP", help="As `status` names it.")],
+    as_json: Json = False,
+    url: Url = None,
+    namespace: Namespace = None,
+    target: AppTarget = None,
+) -> None:
+    """Say that an app has left the namespace for good."""
+    dropped = open_app(target, url, namespace).retire(name)
+    report(
+        {"dropped": dropped}, as_json, f"Retired {name}. Jobs that now count as dropped: {some_of(dropped) or 'none'}."
+    )

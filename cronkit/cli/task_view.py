@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from cronkit.cli.history import attempts_table
 from cronkit.cli.table import Cell, Line, fields, table
-from cronkit.display.phrases import NO_HANDLER, headline, running_in_words, with_zone
+from cronkit.display.phrases import NO_HANDLER, headline, running_remark, with_zone
 from cronkit.display.times import in_full, relative
 from cronkit.text import retry_task_command
 
@@ -25,6 +25,8 @@ def _line(task: TaskInfo, now: datetime) -> Line:
     notes = _remarks(task, now)
     if task.cron:
         notes.append((f"recurs: {with_zone(task.cron, task.tz)}", "quiet"))
+    if task.failing:
+        notes.append(("failing", "failed"))
     if task.error and task.error != task.cancel_reason:
         notes.append((headline(task.error), "failed"))
     return Line(
@@ -34,7 +36,7 @@ def _line(task: TaskInfo, now: datetime) -> Line:
 
 def _remarks(task: TaskInfo, now: datetime) -> list[Cell]:
     if task.running:
-        return [(running_in_words(task.running, now), "running")]
+        return [running_remark(task.running, now)]
     if task.status == "pending" and not task.has_runner:
         return [(NO_HANDLER, "warning")]
     return [(task.cancel_reason, "quiet")] if task.cancel_reason else []
@@ -56,7 +58,7 @@ def task_in_detail(task: TaskInfo, now: datetime) -> list[str]:
             ("Ended", in_full(task.finished_at, now, task.tz)),
             ("Result", None if task.result is None else _json(task.result)),
             ("Error", (task.error, "failed") if task.error else None),
-            ("Retry it", (retry_task_command(task.id), "command") if task.status == "failed" else None),
+            ("Retry it", (retry_task_command(task.id), "command") if task.status == "failed" or task.failing else None),
         ]
     )
     return [*lines, "", *attempts_table(reversed(task.attempts))] if task.attempts else lines

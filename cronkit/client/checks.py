@@ -1,5 +1,6 @@
 """Checks on the plain values that calls are given."""
 
+import reprlib
 from datetime import UTC, datetime, timedelta
 
 from cronkit.errors import UsageError
@@ -9,6 +10,11 @@ LONGEST_REASON = 1000
 _EARLIEST = datetime(1970, 1, 1, tzinfo=UTC)
 _LATEST = datetime(9000, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
+
+
+def brief(value: object) -> str:
+    """A full `repr` of nested containers may never end."""
+    return (reprlib.repr(value) if isinstance(value, dict | list | tuple | set | frozenset) else repr(value))[:80]
 
 
 def instant_ms(value: object, what: str) -> int:
@@ -23,7 +29,7 @@ def instant_ms(value: object, what: str) -> int:
 
 def check_text(value: object, what: str, longest: int) -> str:
     if not isinstance(value, str) or not 1 <= len(value) <= longest:
-        raise UsageError(f"{what} is {value!r:.80}: give text of 1 to {longest:,} characters")
+        raise UsageError(f"{what} is {brief(value)}: give text of 1 to {longest:,} characters")
     try:
         return value.encode().decode()  # Also makes plain text of a subclass, which could not be stored.
     except UnicodeError:

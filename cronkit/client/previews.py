@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 
 from cronkit.client.checks import check_count, instant_ms
-from cronkit.client.results import Checked, DeclaredHandler, DeclaredJob, moment_or_none
+from cronkit.client.results import Checked, DeclaredHandler, DeclaredJob, moment_or_none, seconds_or_none
 from cronkit.definitions.context import moment
 from cronkit.definitions.registry import Registry
 from cronkit.errors import UsageError
@@ -38,9 +38,14 @@ def check_registry(registry: Registry) -> Checked:
             next_run_at=moment_or_none(job.schedule.next_ms(now)),
             place=job.place,
             capture=job.capture,
+            warn_after=seconds_or_none(job.warn_after),
+            heartbeat=job.heartbeat is not None,
         )
         for name, job in sorted(registry.jobs.items())
         if job.schedule
     ]
-    handlers = [DeclaredHandler(name, one.place, one.capture) for name, one in sorted(registry.handlers.items())]
-    return Checked(jobs, handlers)
+    handlers = [
+        DeclaredHandler(name, one.place, one.capture, seconds_or_none(one.warn_after))
+        for name, one in sorted(registry.handlers.items())
+    ]
+    return Checked(jobs, handlers, registry.warnings())

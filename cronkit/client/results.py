@@ -12,11 +12,15 @@ from msgspec import Struct
 from cronkit.definitions.context import moment
 from cronkit.durations import SECOND
 from cronkit.policy.records import Entry, EntryStatus, RunState
-from cronkit.policy.status import JobState
+from cronkit.policy.status import Fleet, JobState, Problem
 
 
 def moment_or_none(ms: int | None) -> datetime | None:
     return None if ms is None else moment(ms)
+
+
+def seconds_or_none(ms: int | None) -> float | None:
+    return None if ms is None else ms / SECOND
 
 
 class Attempt(Struct, frozen=True, kw_only=True):
@@ -80,9 +84,12 @@ class Running(Struct, frozen=True, kw_only=True):
     progress: Progress | None
     aborting: str | None
     """Why it has been asked to stop."""
+    stuck: bool
+    silent: bool
+    """Its runner is not live. Unless that comes back, the attempt is lost when the lease ends."""
 
     @classmethod
-    def of(cls, run: RunState | None) -> Self | None:
+    def of(cls, run: RunState | None, fleet: Fleet) -> Self | None:
         if run is None or run.holder is None:
             return None
         return cls(
@@ -93,6 +100,8 @@ class Running(Struct, frozen=True, kw_only=True):
             lease_ends_at=moment(run.until),
             progress=Progress(*run.progress) if run.progress else None,
             aborting=run.abort,
+            stuck=run.is_stuck,
+            silent=run.holder not in fleet.live,
         )
 
 
@@ -122,11 +131,23 @@ class JobStatus(Struct, frozen=True, kw_only=True):
     overdue: bool
     """A runner should have acted on it more than a minute ago."""
     failed: bool
-    """Its last run ended in failure, with no retry to come."""
+    """A run has failed, and neither its tick nor a later one has succeeded since."""
     has_leftovers: bool
     """Its last attempt has returned, but keeps the lock for work that it left running."""
     capture: bool
     """Its output is stored."""
+    stuck: bool
+    problems: list[Problem]
+    """Each fails `status --check`."""
+    failure: Attempt | None
+    """The last attempt of the run that makes it `failed`."""
+    consecutive_failures: int
+    held_until: datetime | None
+    """The store lost data, and nothing starts before this in case an attempt is still running somewhere."""
+    warn_after: float | None
+    heartbeat: bool
+    """It has a URL for that."""
+    app: str
 
 
 class RunnerStatus(Struct, frozen=True, kw_only=True):
@@ -140,7 +161,7 @@ class RunnerStatus(Struct, frozen=True, kw_only=True):
 
 
 class Backlog(Struct, frozen=True, kw_only=True):
-    """One handler's unfinished tasks."""
+    """One handler's unfinished and failed tasks."""
 
     name: str
     pending: int
@@ -151,6 +172,22 @@ class Backlog(Struct, frozen=True, kw_only=True):
     """The same time, once it has come."""
     has_runner: bool
     """A live runner has the handler."""
+    stuck: int
+    failing: int
+    """Recurring tasks that have a failed run, and no later success."""
+    failed: int
+    """One-off tasks that ended so, and are still stored."""
+    last_failed_at: datetime | None
+    problems: list[Problem]
+    """Each fails `status --check`."""
+
+
+class Clash(Struct, frozen=True):
+    """Two apps in one namespace that declare the same names. The first keeps them."""
+
+    first: str
+    second: str
+    names: list[str]
 
 
 class Damaged(Struct, frozen=True):
@@ -167,8 +204,9 @@ class Status(Struct, frozen=True, kw_only=True):
     tasks: list[Backlog]
     runners: list[RunnerStatus]
     """The live ones, in the order that they started."""
+    clashes: list[Clash]
     ok: bool
-    """None of the jobs listed here is failed, overdue or damaged."""
+    """Nothing that is listed here has a problem, is damaged or clashes."""
     total_jobs: int
     cursor: str | None
     """Gets the next page of jobs. None on the last."""
@@ -203,12 +241,15 @@ class DeclaredJob(Struct, frozen=True, kw_only=True):
     place: str
     """The file and line that declared it."""
     capture: bool
+    warn_after: float | None
+    heartbeat: bool
 
 
 class DeclaredHandler(Struct, frozen=True):
     name: str
     place: str
     capture: bool
+    warn_after: float | None
 
 
 class Checked(Struct, frozen=True):
@@ -216,3 +257,5 @@ class Checked(Struct, frozen=True):
 
     jobs: list[DeclaredJob]
     handlers: list[DeclaredHandler]
+    warnings: list[str]
+    """What is allowed, but is probably not what was meant."""

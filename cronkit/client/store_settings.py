@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from cronkit.errors import UsageError
 
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Callable, Iterator
 
     from cronkit.stores import Store
 
@@ -16,7 +16,11 @@ _MEMORY = "memory://"
 
 
 class StoreSettings:
-    def __init__(self, url: str | None = None, namespace: str | None = None) -> None:
+    def __init__(
+        self, url: str | None = None, namespace: str | None = None, code: Callable[[], str | None] = lambda: None
+    ) -> None:
+        """`code` gives a folder of the app's, once that is known."""
+        self._code = code
         self._url: str | None = None
         self._namespace: str | None = None
         self._opened: tuple[Store, str] | None = None
@@ -32,10 +36,10 @@ class StoreSettings:
             self._opened[0].close()
             self._opened = None
 
-    def address(self) -> tuple[str, str]:
+    def address(self, *, for_runner: bool = False) -> tuple[str, str]:
         from cronkit.stores import resolve_namespace, resolve_url
 
-        return resolve_url(self._url), resolve_namespace(self._namespace)
+        return resolve_url(self._url, self._code(), for_runner=for_runner), resolve_namespace(self._namespace)
 
     @property
     def store(self) -> Store:

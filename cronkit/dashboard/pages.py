@@ -37,7 +37,7 @@ def job(request: Request) -> Response:
         job=found,
         history=history,
         logs=app.logs(name),
-        timeline=timeline(history, found.running if found.has_runner else None, status.now),
+        timeline=timeline(history, found.running if found.state == "running" else None, status.now),
         durations=durations(history),
         everything="all" in request.query_params,
         now=status.now,

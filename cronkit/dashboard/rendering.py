@@ -14,11 +14,11 @@ from starlette.responses import HTMLResponse, PlainTextResponse, RedirectRespons
 
 from cronkit.client.results import Attempt, JobStatus
 from cronkit.dashboard.links import here, link, own_path, way_back
-from cronkit.display.phrases import NO_HANDLER, counted, headline, job_remarks
+from cronkit.display.phrases import NO_HANDLER, backlog_remarks, counted, headline, job_remarks
 from cronkit.display.times import clock, relative
 from cronkit.durations import span
 from cronkit.errors import CronkitError, NoStore, NotFound, StoreUnavailable, UsageError
-from cronkit.text import exact, printable
+from cronkit.text import clash_in_words, exact, printable
 
 _NOTICE = "cronkit_notice"
 _PROBLEMS: dict[type, tuple[int, str]] = {
@@ -89,6 +89,7 @@ def _templates() -> Environment:
         lstrip_blocks=True,
     )
     templates.globals.update(link=link, remarks=_remarks_as_text, can_rerun=_can_rerun, NO_HANDLER=NO_HANDLER)
+    templates.globals.update(backlog_remarks=backlog_remarks, clash_in_words=clash_in_words)
     templates.filters.update(
         {helper.__name__: helper for helper in (clock, counted, exact, headline, relative, span)},
         outcome=_outcome,

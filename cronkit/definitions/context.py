@@ -20,10 +20,10 @@ def moment(ms: int, tz: str = "UTC") -> datetime:
     return instant if tz == "UTC" else instant.astimezone(parse_schedule("@manual", tz).zone)
 
 
-def derive_run_id(namespace: str, key: str, tick: int) -> str:
+def derive_run_id(namespace: str, key: str, tick: int, generation: int = 0) -> str:
     from uuid import NAMESPACE_OID, uuid5
 
-    return str(uuid5(NAMESPACE_OID, f"cronkit/{namespace}/{key}/{tick}"))
+    return str(uuid5(NAMESPACE_OID, f"cronkit/{namespace}/{key}/{tick}" + (f"/{generation}" if generation else "")))
 
 
 class AttemptFacts(Protocol):

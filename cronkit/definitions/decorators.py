@@ -27,7 +27,7 @@ def job_decorator(
         )
 
     def decorate(fn: Fn) -> Fn:
-        declare(define_job(name, schedule, fn, None, options, place))
+        declare(define_job(name, schedule, fn, None, options, place)._replace(by_decorator=True))
         return fn
 
     return decorate
@@ -41,7 +41,7 @@ def handler_decorator(
         raise UsageError(f'@app.task at {place} needs a name, as in @app.task("remind")')
 
     def decorate(fn: Any) -> Any:
-        definition = define_handler(name, fn, options, place)
+        definition = define_handler(name, fn, options, place)._replace(by_decorator=True)
 
         def with_args(*by_position: Any, **args: Any) -> Call:
             names = [one for one in inspect.signature(fn).parameters if one != definition.parameters.context]

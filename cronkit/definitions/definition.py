@@ -5,6 +5,7 @@ from typing import Any, Literal, NamedTuple, TypedDict, get_args
 
 from cronkit.definitions.backoff import Backoff, BackoffLike, read_backoff
 from cronkit.definitions.parameters import Parameters, parameters_of
+from cronkit.definitions.secret_urls import check_secret_url
 from cronkit.definitions.signal import AbortSignal
 from cronkit.durations import DAY, SECOND, Duration, format_ms, to_ms
 from cronkit.errors import UsageError
@@ -25,6 +26,7 @@ class _SharedOptions(TypedDict, total=False):
     isolate: bool
     capture: bool
     lease: Duration | None
+    warn_after: Duration | None
 
 
 class JobOptions(_SharedOptions, total=False):
@@ -34,6 +36,7 @@ class JobOptions(_SharedOptions, total=False):
     expires: Duration | None
     jitter: Duration | None
     signal: AbortSignal | None
+    heartbeat: str | None
 
 
 class TaskOptions(_SharedOptions, total=False):
@@ -54,6 +57,7 @@ class Definition(NamedTuple):
     isolate: bool
     capture: bool
     lease: int | None
+    warn_after: int | None
     schedule: Schedule | None = None
     """None for a task handler."""
     args: Mapping[str, Any] | None = None
@@ -64,6 +68,8 @@ class Definition(NamedTuple):
     signal: AbortSignal | None = None
     concurrency: int = TASK_CONCURRENCY
     pace: tuple[int, int] | None = None
+    heartbeat: str | None = None
+    by_decorator: bool = False
 
 
 def define_job(
@@ -82,7 +88,7 @@ def define_job(
         if signal is not None and not isinstance(signal, AbortSignal):
             raise UsageError(f"signal is {signal!r:.80}: give a cronkit.AbortSignal()")
         tz = options.get("tz", schedule.tz if isinstance(schedule, Schedule) else "UTC")
-        jitter = options.get("jitter")
+        jitter, heartbeat = options.get("jitter"), options.get("heartbeat")
         shared = _shared(name, fn, options, place)
         shared.parameters.check(args or ())
         return shared._replace(
@@ -93,6 +99,7 @@ def define_job(
             expires=positive_ms(options.get("expires"), "expires"),
             jitter=0 if jitter is None else to_ms(jitter, "jitter"),
             signal=signal,
+            heartbeat=None if heartbeat is None else check_secret_url(heartbeat, "heartbeat"),
         )
     except UsageError as error:
         raise type(error)(f"Job {name!r:.140} ({place}): {error}") from None
@@ -125,7 +132,8 @@ def _shared(name: str, fn: Callable[..., Any], options: _SharedOptions, place: s
         raise UsageError(f"lease is {format_ms(lease)}: give from 1s to 1d. It is renewed for as long as the job runs")
     backoff = read_backoff(options.get("backoff"), options.get("attempts"))
     timeout = positive_ms(options.get("timeout"), "timeout")
-    return Definition(name, fn, parameters_of(fn), place, backoff, timeout, isolate, capture, lease)
+    warn_after = positive_ms(options.get("warn_after"), "warn_after")
+    return Definition(name, fn, parameters_of(fn), place, backoff, timeout, isolate, capture, lease, warn_after)
 
 
 def check_name(name: object) -> None:

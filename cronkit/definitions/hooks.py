@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Literal, NamedTuple
 
-EventName = Literal["startup", "shutdown", "start", "success", "retry", "failure", "skip", "miss"]
+EventName = Literal["startup", "shutdown", "start", "success", "retry", "failure", "recovery", "stuck", "skip", "miss"]
 
 
 class Event(NamedTuple):
@@ -24,3 +24,7 @@ class Event(NamedTuple):
     retry_at: datetime | None = None
     count: int = 1  # type: ignore[assignment]
     """For `skip` and `miss`, how many ticks."""
+    traceback: str | None = None
+    """For `retry` and `failure`, if the attempt raised."""
+    consecutive_failures: int = 0
+    """How many runs in a row have failed. For `recovery`, how many had."""

@@ -1,17 +1,20 @@
 """Everything that an app declares."""
 
 import inspect
+import os
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, asynccontextmanager, contextmanager
+from itertools import islice
 from typing import Any
 
 from cronkit.definitions.definition import Definition
 from cronkit.definitions.hooks import EventName
+from cronkit.definitions.mistakes import likely_mistakes
 from cronkit.definitions.parameters import taking_one
-from cronkit.durations import format_ms
 from cronkit.errors import UsageError
 
 _MOST_WARNINGS = 20
+_OUR_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 Around = Callable[..., AbstractContextManager[Any] | AbstractAsyncContextManager[Any]]
 
@@ -26,6 +29,8 @@ class Registry:
         """Outermost first. Each takes the `Context`."""
         self.around_functions: list[Callable[..., Any]] = []
         """As the user wrote them, which is the form that another process can import."""
+        self.folder: str | None = None
+        """That of the first file which declared anything."""
         self._sealed = False
 
     def seal(self) -> None:
@@ -44,6 +49,8 @@ class Registry:
                 "Rename one of them, or import that module only once."
             )
         (self.handlers if definition.schedule is None else self.jobs)[definition.name] = definition
+        if self.folder is None and not (file := definition.place.rpartition(":")[0]).startswith((_OUR_FOLDER, "<")):
+            self.folder = os.path.dirname(os.path.abspath(file))
 
     def add_hook(self, event: EventName, fn: Callable[..., Any]) -> None:
         hook = taking_one(fn, f"The {event} hook", "event")
@@ -66,10 +73,4 @@ class Registry:
         return [*self.jobs.values(), *self.handlers.values()]
 
     def warnings(self) -> list[str]:
-        """What is allowed, but is probably not what was meant."""
-        return [
-            f"{one.name!r} ({one.place}): backoff is in seconds, so it waits up to "
-            f'{format_ms(max(one.backoff.delays))}. For milliseconds, write delays such as "500ms".'
-            for one in self.definitions()
-            if one.backoff and one.backoff.looks_like_milliseconds
-        ][:_MOST_WARNINGS]
+        return list(islice(likely_mistakes(self.definitions()), _MOST_WARNINGS))

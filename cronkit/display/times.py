@@ -1,7 +1,8 @@
 """Times as people type and read them."""
 
 import re
-from datetime import UTC, datetime
+from contextlib import suppress
+from datetime import UTC, date, datetime
 
 from cronkit.durations import span
 from cronkit.errors import UsageError
@@ -28,6 +29,13 @@ def read_time(text: str, what: str, tz: str) -> datetime:
     if not exists:
         raise UsageError(f"{what} is {text!r}, which the clocks in {tz} skip: give another time, or add an offset")
     return instant
+
+
+def read_time_or_date(text: str, what: str, tz: str) -> date:
+    with suppress(ValueError):
+        if re.fullmatch(r"\d{4}-\d\d-\d\d", text.strip()):
+            return date.fromisoformat(text.strip())
+    return read_time(text, what, tz)
 
 
 def clock(instant: datetime, tz: str = "UTC") -> str:

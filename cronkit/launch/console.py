@@ -6,7 +6,7 @@ from typing import Any
 from cronkit.launch.log_format import log_line, log_time
 from cronkit.runner.events import Report
 from cronkit.runner.processes.relay import STDERR, relay
-from cronkit.runner.reporting.log_lines import describe_report, level_of, timestamp
+from cronkit.runner.reporting.log_lines import describe_report, level_of, timestamp, with_traceback
 from cronkit.text import printable
 from cronkit.uptime import uptime
 
@@ -28,9 +28,8 @@ class Console(logging.Handler):
             return
         now, lines = log_time(), []
         for report in reports:
-            level, message = logging.getLevelName(level_of(report)), describe_report(report)
-            if report.traceback and not self._as_json:
-                message += "\n" + printable(report.traceback, lines=True)
+            level = logging.getLevelName(level_of(report))
+            message = describe_report(report) if self._as_json else with_traceback(report)
             lines.append(log_line(now, level, message, _fields(report) if self._as_json else {}, self._as_json))
         self._put(lines)
 
@@ -47,7 +46,7 @@ class Console(logging.Handler):
 
 def _fields(report: Report) -> dict[str, Any]:
     record, entry = report.record, report.entry
-    about = entry or record.run
+    about = entry or report.alert or record.run
     assert about
     fields: dict[str, Any] = {
         "event": report.event or "abort",
@@ -63,6 +62,6 @@ def _fields(report: Report) -> dict[str, Any]:
             "error": entry.error,
             "count": entry.count,
             "retry_at": None if entry.retry_at is None else timestamp(entry.retry_at),
-            "traceback": report.traceback,
+            "traceback": report.traceback and report.traceback.text,
         }
     return fields

@@ -30,7 +30,7 @@ def load_target(load: LoadTarget, send: Callable[[list[FromWorker]], None]) -> A
     warnings: list[str] = []
     app = load_app(load.target, warnings.append)
     app.configure(load.url, load.namespace)
-    url, namespace = app.address()
+    url, namespace = app._settings.address(for_runner=True)
     app.configure(url := absolute_url(url, folder), namespace)  # This also closes what the import used of the store.
     if load.logs_json and not logging.root.handlers:
         # Or the first `logging.warning(...)` would set up a handler that writes plain text.
@@ -41,7 +41,7 @@ def load_target(load: LoadTarget, send: Callable[[list[FromWorker]], None]) -> A
         if not registry:
             app.check()  # Raises, with the fix.
         specs, libraries = [spec_of(one) for one in registry.definitions()], library_sizes(load.sources, began)
-        send([Manifest(app_name(load.target), url, namespace, specs, list(registry.hooks), libraries)])
+        send([Manifest(app_name(load.target), registry.folder, url, namespace, specs, list(registry.hooks), libraries)])
         send([*map(Warn, warnings)])
     elif lost := [s.name for s in load.first.specs if s.name not in (registry.jobs if s.plan else registry.handlers)]:
         send([Undeclared(lost)])

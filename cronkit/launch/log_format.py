@@ -8,6 +8,7 @@ import msgspec
 
 from cronkit.definitions.context import moment
 from cronkit.text import printable
+from cronkit.worker.printing import EXCEPTIONS_LOGGER
 
 _JOB_LOGGER = "cronkit.job"
 
@@ -41,4 +42,5 @@ def show_job_logs(*, as_json: bool) -> logging.Handler:
     handler = logging.lastResort = logging.StreamHandler()
     handler.setFormatter(_Formatter(as_json))
     handler.addFilter(lambda record: record.levelno >= logging.root.getEffectiveLevel() or record.name == _JOB_LOGGER)
+    handler.addFilter(lambda record: record.name != EXCEPTIONS_LOGGER)  # The runner logs it with the result.
     return handler

@@ -20,3 +20,4 @@ class RunOptions(NamedTuple):
     log_format: str = "text"
     metrics_port: int | None = None
     metrics_host: str = "127.0.0.1"
+    alert_url: str | None = None

@@ -25,6 +25,7 @@ from cronkit.runner.lifecycle import TIME_AFTER_GRACE, Lifecycle
 from cronkit.runner.processes.handle import WorkerExited, WorkerSent
 from cronkit.runner.processes.pool import WorkerPool
 from cronkit.runner.processes.spawner import Spawner
+from cronkit.runner.reporting.alert_posts import resolve_alert_url
 from cronkit.runner.reporting.event_counter import EventCounter
 from cronkit.storage.summary import Summary
 from cronkit.stores import open_store, resolve_namespace, resolve_url
@@ -65,6 +66,7 @@ class _Server:
         """Messages that came before there was a coordinator."""
         self._lifecycle: Lifecycle | None = None
         self._signals = 0
+        self._alert_url = resolve_alert_url(options.alert_url)
         url = None if options.url is None else resolve_url(options.url)
         namespace = None if options.namespace is None else resolve_namespace(options.namespace)
         logs_json, token = options.log_format == "json", os.urandom(16).hex()
@@ -119,6 +121,7 @@ class _Server:
             only=options.only,
             once=options.once,
             fatal=StoreVersionError,
+            alert_url=self._alert_url,
         )
         if metrics and options.metrics_port:
             _serve_metrics(metrics, coordinator, options.only or names, options.metrics_host, options.metrics_port)

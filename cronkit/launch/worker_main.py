@@ -36,6 +36,7 @@ from cronkit.worker.protocol import (
     LoadCode,
     LoadFailed,
     LoadTarget,
+    Start,
     Started,
     ToWorker,
 )
@@ -115,8 +116,8 @@ class _Process:
         self._send([Started(os.getpid())])
 
     def _work(self, app: App, jobs_with_signals: list[Definition], has_async_jobs: bool, main: MainThread) -> NoReturn:
-        def add_task(run_id: str, calls: Counter[str], name: Any, options: dict[str, Any]) -> str:
-            return app.tasks.add_within_run(run_id, calls, name, options)
+        def add_task(run_id: str, calls: Counter[str], name: Any, options: dict[str, Any], start: Start) -> str:
+            return app.tasks.add_within_run(run_id, calls, name, options, start)
 
         executor = Executor(app.registry, app.address()[1], add_task, main.loop, self._send, main.close, main)
         threading.Thread(target=self._receive, args=[executor], name="cronkit-receive", daemon=True).start()

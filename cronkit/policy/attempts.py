@@ -3,11 +3,13 @@
 from msgspec.structs import replace
 
 from cronkit.policy import ticks
+from cronkit.policy.alerts import event_data
 from cronkit.policy.decision import Decision
 from cronkit.policy.events import Finish, HandBack, Release, Renew, Wake
 from cronkit.policy.leases import lease_length
 from cronkit.policy.records import FENCES_PER_MS, Entry, Record, RunState
 from cronkit.policy.timing import CLOCK_SLACK, retry_time, start_time
+from cronkit.policy.track_record import note_result, stuck_at
 
 LEASE_ENDED = "its runner fell silent and the lease ended"
 
@@ -44,14 +46,15 @@ def wake(decision: Decision, event: Wake) -> None:
 def _next_run(decision: Decision) -> RunState | None:
     record, now = decision.record, decision.now
     ticks.expire(decision)
+    generation = record.task.generation if record.task else 0
     # The older goes first, or a job that is always behind would never get to its trigger.
     trigger_first = record.triggers and record.due_ticks and record.triggers[0] < record.due_ticks[0]
     if record.due_ticks and not trigger_first and start_time(record, record.due_ticks[0]) <= now:
         tick, record.due_ticks = record.due_ticks[0], record.due_ticks[1:]
-        return RunState(tick, now)
+        return RunState(tick, now, generation=generation)
     if record.triggers:
         tick, record.triggers = record.triggers[0], record.triggers[1:]
-        return RunState(tick, now, manual=True)
+        return RunState(tick, now, manual=True, generation=generation)
     return None
 
 
@@ -78,6 +81,10 @@ def renew(decision: Decision, event: Renew) -> None:
         run.until = max(run.until, decision.now + run.lease)
         run.progress = event.progress
         ticks.apply_overlap(decision, decision.now)
+        if not run.is_stuck and decision.now >= stuck_at(decision.record, run, event.warn_after):
+            if not run.was_stuck:
+                decision.alert = event_data("stuck", decision.record, run, decision.now - run.started)
+            run.is_stuck = run.was_stuck = True
     elif until := lease_end(decision.record, event.fence):
         decision.record.kept_until = max(until, decision.now + event.lease)
 
@@ -121,7 +128,8 @@ def _conclude(decision: Decision, run: RunState, event: Finish) -> None:
         _end_run(decision)
     else:
         retries_used = run.retries_used + (not _is_free(event))
-        record.run = RunState(run.tick, entry.retry_at, run.manual, run.attempt + 1, retries_used)
+        record.run = retry = RunState(run.tick, entry.retry_at, run.manual, run.attempt + 1, retries_used)
+        retry.was_stuck, retry.generation, retry.inputs = run.was_stuck, run.generation, run.inputs
 
 
 def _is_free(event: Finish) -> bool:
@@ -146,7 +154,9 @@ def _accept_late_result(decision: Decision, run: RunState, event: Finish) -> Non
         decision.keep(entry)
     elif record.fence != event.fence or (record.run and record.run.tick != run.tick):
         decision.note_attempt(entry)
-        _note_success(decision, run.tick)
+        if record.earlier_failure and record.earlier_failure.tick <= entry.tick:
+            record.earlier_failure = None
+        _note_success(decision, entry)
     else:
         _record_attempt(decision, entry)
         if record.run:
@@ -168,21 +178,28 @@ def _entry(run: RunState, event: Finish, retry_at: int | None) -> Entry:
         run.manual,
         retry_at,
         result=event.result,
+        generation=run.generation,
     )
 
 
 def _record_attempt(decision: Decision, entry: Entry) -> None:
     decision.note_attempt(entry)
     # A task's newest attempt already ends its own history, so a large result is not stored twice.
-    decision.record.last = entry if entry.result is None else replace(entry, result=None)
+    note_result(decision.record, entry if entry.result is None else replace(entry, result=None))
     if entry.status == "ok":
-        _note_success(decision, entry.tick)
+        _note_success(decision, entry)
+    elif entry.ended_run_in_failure:
+        decision.alert = event_data("failure", decision.record, entry)
 
 
-def _note_success(decision: Decision, tick: int) -> None:
-    """Jobs read this to learn what is done, so a backfill never moves it back, nor a rehearsal ahead."""
-    if tick <= decision.now + CLOCK_SLACK:
-        decision.record.last_success = max(tick, decision.record.last_success or tick)
+def _note_success(decision: Decision, entry: Entry) -> None:
+    record = decision.record
+    # Jobs read this to learn what is done, so a backfill never moves it back, nor a rehearsal ahead.
+    if entry.tick <= decision.now + CLOCK_SLACK:
+        record.last_success = max(entry.tick, record.last_success or entry.tick)
+    if record.failures and not record.failure:
+        decision.alert = event_data("recovery", record, replace(entry, result=None))
+        record.failures = 0
 
 
 def abandon(decision: Decision, run: RunState, reason: str) -> None:

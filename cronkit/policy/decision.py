@@ -3,6 +3,7 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
+from cronkit.policy.alerts import EventData
 from cronkit.policy.records import Entry, Record
 
 RECURRING_TASK_HISTORY = 10
@@ -27,6 +28,8 @@ class Decision(Struct, gc=False):
     """What just happened, for logs and hooks."""
     history: tuple[Entry, ...] = ()
     """To append to a job's history. A task's few entries are kept in its record."""
+    alert: EventData | None = None
+    """To be stored together with the record."""
 
     def note_attempt(self, entry: Entry) -> None:
         self.to_report += (entry,)

@@ -28,6 +28,16 @@ def is_as_declared(record: Record, plan: Plan, app: str) -> bool:
     return record.plan == plan and record.dropped is None and record.app == app
 
 
+def may_run(record: Record, plan: Plan) -> bool:
+    """No function runs on a schedule that its own code did not declare."""
+    return record.plan.schedule == plan.schedule and record.plan.tz == plan.tz
+
+
+def is_served_once(me: Runner, others: list[Runner]) -> bool:
+    """One `--once` beside runners that stay does not excuse their absence later."""
+    return me.once and all(other.once for other in others if other.app == me.app)
+
+
 def may_redeclare(record: Record, app: str, newer: NewerDeploys) -> bool:
     """For a job that this runner declares differently. A newer deploy keeps its own plan, and what it dropped."""
     dropped_by_newer = record.dropped and any(runner.app == app for runner in newer.runners)

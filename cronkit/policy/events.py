@@ -25,6 +25,7 @@ class Renew(RecordEvent, frozen=True):
     progress: tuple[float, float | None] | None = None
     lease: int = 0
     """Used once the attempt's result is stored, when the record no longer has it."""
+    warn_after: int | None = None
 
 
 class Finish(RecordEvent, frozen=True):
@@ -61,6 +62,7 @@ class HandBack(RecordEvent, frozen=True):
 class Declare(RecordEvent, frozen=True):
     plan: Plan
     app: str
+    is_served_once: bool = False
 
 
 class Drop(RecordEvent, frozen=True):
@@ -104,3 +106,7 @@ class Replace(RecordEvent, frozen=True):
 
     new: Record
     keep: bool = False
+    is_delayed: bool = False
+    """Its time counts from now, so it is a new one whatever it comes to."""
+    by_itself: bool = False
+    """The task's own running attempt adds it."""

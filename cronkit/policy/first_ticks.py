@@ -11,7 +11,8 @@ _LOOK_BACK = MINUTE
 def new_job(name: str, plan: Plan, app: str, now: int, *, once: bool) -> Record:
     """A runner that runs `once` is started just after the tick that it is meant for, so it looks back a little."""
     looks_back = once and not isinstance(schedule_of(plan), Between)
-    return Record(name, plan, first_tick(plan, now - _LOOK_BACK if looks_back else now), changes=1, app=app)
+    tick = first_tick(plan, now - _LOOK_BACK if looks_back else now)
+    return Record(name, plan, tick, changes=1, app=app, is_served_once=once)
 
 
 def new_task(name: str, plan: Plan, task: Task, at: int | None, delay: int) -> Record:

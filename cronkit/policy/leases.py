@@ -8,7 +8,7 @@ from cronkit.policy.timing import schedule_of
 
 SHORTEST_DEFAULT_LEASE = 10 * SECOND
 LONGEST_DEFAULT_LEASE = 5 * MINUTE
-ONE_OFF_LEASE = 30 * SECOND
+ONE_OFF_LEASE = 45 * SECOND
 TIME_TO_STOP = 5 * SECOND
 """From the request to stop until the kill."""
 _RENEWALS_PER_LEASE = 5
@@ -28,7 +28,7 @@ def lease_length(plan: Plan, option: int | None) -> int:
         return ONE_OFF_LEASE
     if schedule.interval_ms is None:
         return LONGEST_DEFAULT_LEASE
-    return min(max(schedule.interval_ms // 6, SHORTEST_DEFAULT_LEASE), LONGEST_DEFAULT_LEASE)
+    return min(max(schedule.interval_ms * 3 // 4, SHORTEST_DEFAULT_LEASE), LONGEST_DEFAULT_LEASE)
 
 
 def stop_margin(lease: int) -> int:

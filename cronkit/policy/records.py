@@ -28,7 +28,9 @@ class Plan(Struct, frozen=True, array_like=True, gc=False):
     expires: int | None = None
     jitter: int = 0
     capture: bool = True
-    """Whether the job's output is stored. It is here only to be shown."""
+    """Whether the job's output is stored. This and the next two are here only to be shown."""
+    warn_after: int | None = None
+    has_heartbeat: bool = False
 
 
 class Entry(Struct, frozen=True, array_like=True, gc=False):
@@ -49,6 +51,7 @@ class Entry(Struct, frozen=True, array_like=True, gc=False):
     count: int = 1
     result: bytes | None = None
     """JSON."""
+    generation: int = 0
 
     @property
     def ended_run_in_failure(self) -> bool:
@@ -73,6 +76,14 @@ class RunState(Struct, array_like=True, gc=False):
     superseded: bool = False
     """The task was replaced, so this attempt is the run's last."""
     progress: tuple[float, float | None] | None = None
+    cost_a_tick: bool = False
+    is_stuck: bool = False
+    was_stuck: bool = False
+    """In this attempt or an earlier one."""
+    generation: int = 0
+    """The task's, when the run began."""
+    inputs: tuple[bytes, dict[str, list[str]] | None] | None = None
+    """The run's arguments and tags, once it has given its own task new ones for the next run."""
 
 
 class Task(Struct, array_like=True, gc=False):
@@ -91,6 +102,10 @@ class Task(Struct, array_like=True, gc=False):
     cancel_reason: str | None = None
     attempts: tuple[Entry, ...] = ()
     """Oldest first."""
+    is_untimed: bool = False
+    """It was added with no `at`, `delay` or `cron`."""
+    generation: int = 0
+    """How often it has been replaced by other work. Each gets a run id of its own, even for the same time."""
 
 
 class Record(Struct, array_like=True, gc=False):
@@ -125,10 +140,23 @@ class Record(Struct, array_like=True, gc=False):
     """When a newer deploy of its app stopped declaring it."""
     kept_until: int = 0
     """The end of the lease by which the last attempt, whose result is stored, keeps the lock for its leftovers."""
+    is_served_once: bool = False
+    """Its runners come and go, as `--once` and `run_due` do."""
+    earlier_failure: Entry | None = None
+    """A failed run that still stands, though it is not the last attempt."""
+    failures: int = 0
+    """How many runs have failed since none stood."""
+    good_times: tuple[int, ...] = ()
+    """How long the latest good runs took, unless all of them were brief."""
 
     @property
     def holder(self) -> str | None:
         return self.run.holder if self.run else None
+
+    @property
+    def failure(self) -> Entry | None:
+        """The newest failed tick, until that tick or a later one succeeds."""
+        return self.earlier_failure or (self.last if self.last and self.last.ended_run_in_failure else None)
 
     @property
     def task_status(self) -> TaskStatus:

@@ -1,6 +1,7 @@
 """Going on after the store failed: how long to wait, and how to put back a record that it lost."""
 
-from cronkit.durations import SECOND
+from cronkit.durations import MINUTE, SECOND
+from cronkit.policy.alerts import event_data
 from cronkit.policy.decision import Decision, working_copy
 from cronkit.policy.events import Restore
 from cronkit.policy.leases import lease_length
@@ -12,6 +13,9 @@ from cronkit.policy.timing import fresh_tick
 QUIET_AFTER_OUTAGE = SECOND
 QUIET_AFTER_CREATION = SECOND // 2
 QUIET_AFTER_CLOCK_JUMP = 5 * SECOND
+
+_MAY_BE_UNTOLD = MINUTE
+"""The alert of a failure this recent may have been lost with it, before anyone was told."""
 
 
 def task_hold(lease: int | None, *, paced: bool, emptied: bool) -> int:
@@ -65,6 +69,8 @@ def restore(decision: Decision, event: Restore) -> None:
         decision.record.paused = known.paused or (stored.paused and restored_by_another)
         if known.last and not known.task and _is_newer(known.last, stored.last):
             decision.keep(known.last)  # The record has moved past it, so nothing else would put it in the history.
+            if known.last.ended_run_in_failure and decision.now < known.last.finished + _MAY_BE_UNTOLD:
+                decision.alert = event_data("failure", known, known.last)
     elif stored.changes < known.changes:
         _merge(stored, known)
     elif restored_by_another:

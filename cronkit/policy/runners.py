@@ -11,6 +11,16 @@ RUNNER_TIMEOUT = 10 * SECOND
 """A runner that has sent no heartbeat for this long is no longer live."""
 
 
+class Conflict(Struct, frozen=True, array_like=True):
+    """Jobs and handlers that a runner leaves to another app, which had their names first."""
+
+    app: str
+    version: str
+    names: tuple[str, ...]
+    is_clash: bool
+    """Otherwise it may yet turn out to be an earlier deploy."""
+
+
 class Runner(Struct, array_like=True):
     id: str
     host: str
@@ -22,9 +32,15 @@ class Runner(Struct, array_like=True):
     """Equal for runners that declare the same jobs. The names are in a row of their own, which seldom changes."""
     handlers: list[str]
     draining: bool = False
+    format: int = 0
+    """The stored format that it writes, if it says."""
+    once: bool = False
+    version: str = ""
+    conflicts: tuple[Conflict, ...] = ()
+    has_exited: bool = False
 
     def is_live(self, now: float) -> bool:
-        return now - self.seen < RUNNER_TIMEOUT
+        return not self.has_exited and now - self.seen < RUNNER_TIMEOUT
 
     @property
     def start_order(self) -> tuple[int, str]:

@@ -1,17 +1,20 @@
 """What operators, deploys and the task calls do to a record."""
 
+import msgspec
+
 from cronkit.durations import SECOND
 from cronkit.policy import ticks
 from cronkit.policy.attempts import abandon, end_task_if_done
 from cronkit.policy.decision import Decision
 from cronkit.policy.events import Abort, Cancel, Declare, Drop, Pause, Replace, Resume, Retry, Trigger
-from cronkit.policy.records import Plan, RunState
+from cronkit.policy.records import Plan, Record, RunState, Task
 from cronkit.policy.timing import fresh_tick
 
 
 def declare(decision: Decision, event: Declare) -> None:
     _change_plan(decision, event.plan)
-    decision.record.app, decision.record.dropped = event.app, None
+    record = decision.record
+    record.app, record.dropped, record.is_served_once = event.app, None, event.is_served_once
 
 
 def _change_plan(decision: Decision, plan: Plan) -> None:
@@ -59,6 +62,8 @@ def resume(decision: Decision, event: Resume) -> None:
         return
     ticks.apply_catch_up(decision, decision.now, jitter_passed=False)
     record.paused = False
+    if record.run and not record.holder:
+        record.run.until = max(record.run.until, decision.now)  # A retry that the pause held is not late.
     if record.next_tick is None and record.run is None:
         record.next_tick = fresh_tick(record, decision.now)
 
@@ -86,11 +91,17 @@ def retry(decision: Decision, event: Retry) -> None:
         if record.plan.schedule:
             record.next_tick = fresh_tick(record, now)
         else:
-            record.run = RunState(
-                record.last_tick, now, manual=True, attempt=record.last.attempt + 1 if record.last else 1
-            )
-    elif record.plan.schedule and record.last and record.last.status != "ok":
-        trigger(decision, Trigger(record.last.tick))
+            attempt = record.last.attempt + 1 if record.last else 1
+            record.run = RunState(record.last_tick, now, manual=True, attempt=attempt, generation=task.generation)
+    elif record.plan.schedule and (last := record.failure or record.last) and last.status != "ok":
+        trigger(decision, Trigger(last.tick))
+
+
+def cancellation_of(record: Record, fence: int) -> str | None:
+    """Why the task's attempt with this fence was cancelled, if it was."""
+    if record.run and record.run.fence == fence and record.run.abort:
+        return record.run.abort
+    return record.task.cancel_reason if record.task else None
 
 
 def replace_task(decision: Decision, event: Replace) -> None:
@@ -100,14 +111,35 @@ def replace_task(decision: Decision, event: Replace) -> None:
     cancelled = task.cancel_reason is not None
     if event.keep and not cancelled:
         return
+    if not cancelled and _is_repeat(record, task, new.task, event):
+        record.plan = new.plan
+        return
+    run, inputs = record.run, (task.args, task.tags)
     task.args, task.tags, task.cancel_reason = new.task.args, new.task.tags, None
     if record.plan.schedule and new.plan.schedule and not cancelled:
         _change_plan(decision, new.plan)
         return
-    record.plan = new.plan
+    record.plan, task.is_untimed, task.generation = new.plan, new.task.is_untimed, task.generation + 1
     record.next_tick = fresh_tick(record, decision.now) if new.plan.schedule else new.next_tick
     record.due_ticks, record.queued, record.triggers = (), None, ()
-    if record.run and record.run.holder:
-        record.run.superseded = True
-    else:
+    if run is None or not run.holder:
         record.run = None
+    elif event.by_itself:
+        run.inputs = run.inputs or inputs
+    else:
+        run.superseded = True
+
+
+def _is_repeat(record: Record, task: Task, new: Task, event: Replace) -> bool:
+    """Whether a one-off task is asked for again, with the same time, tags and arguments."""
+    if event.is_delayed or event.by_itself or record.plan.schedule or event.new.plan.schedule:
+        return False
+    time = record.last_tick if record.next_tick is None else record.next_tick
+    is_same_time = task.is_untimed if new.is_untimed else event.new.next_tick == time
+    return is_same_time and _inputs(task) == _inputs(new)
+
+
+def _inputs(task: Task) -> bytes:
+    """In any order. They are compared as text, since Python takes 1 and true for equal."""
+    tags = {name: sorted(set(values)) for name, values in (task.tags or {}).items()}
+    return msgspec.json.encode([msgspec.json.decode(task.args), tags], order="sorted")

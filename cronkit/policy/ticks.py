@@ -95,4 +95,6 @@ def _take(record: Record, until: int, most: int, jitter_passed: bool = True) -> 
 
 
 def _not_run(decision: Decision, status: Literal["skipped", "missed"], reason: str, count: int, newest: int) -> None:
+    if (run := decision.record.run) and run.holder and reason != PAUSED:
+        run.cost_a_tick = True
     decision.note_ticks_not_run(Entry(status, newest, decision.now, decision.now, reason, count=count))

@@ -5,7 +5,7 @@ part learns in the middle of a step comes through the findings. The loop acts on
 """
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from enum import Enum, auto
 
 from cronkit.durations import SECOND
@@ -22,8 +22,9 @@ from cronkit.runner.processes.handle import Worker, WorkerExited, WorkerPrinted,
 from cronkit.runner.processes.pool import Demand, WorkerPool
 from cronkit.runner.processes.scaler import Scaler
 from cronkit.runner.processes.supervisor import Supervisor
+from cronkit.runner.reporting.alert_posts import AlertPosted
+from cronkit.runner.reporting.delivery import Delivery
 from cronkit.runner.reporting.health import HealthFile
-from cronkit.runner.reporting.hook_dispatch import HookDispatch
 from cronkit.runner.scheduling.burst import Burst
 from cronkit.runner.scheduling.due_jobs import DueJobs
 from cronkit.runner.scheduling.due_tasks import DueTasks
@@ -35,6 +36,7 @@ from cronkit.runner.state.data_loss import Restorer
 from cronkit.runner.state.heartbeat import HEARTBEAT_INTERVAL, Heartbeat, new_runner
 from cronkit.runner.state.job_sync import JobSync
 from cronkit.runner.state.output_writer import OutputWriter
+from cronkit.runner.state.ownership import Ownership
 from cronkit.runner.state.peers import Peers
 from cronkit.runner.state.record_cache import RecordCache
 from cronkit.runner.state.result_writer import ResultWriter
@@ -50,8 +52,8 @@ from cronkit.worker.protocol import (
     Cleared,
     Detached,
     Done,
-    FailureHooksCalled,
     FromWorker,
+    HooksCalled,
     LoadFailed,
     Manifest,
     Output,
@@ -59,6 +61,7 @@ from cronkit.worker.protocol import (
     Ready,
     SignalAborted,
     Spec,
+    Stack,
     Stopping,
     Undeclared,
     Warn,
@@ -94,6 +97,7 @@ class Coordinator:
         once: bool = False,
         fatal: FatalErrors = (),
         clock: StoreClock | None = None,
+        alert_url: str | None = None,
     ) -> None:
         """`fatal` errors are raised if the store has never been reached. With `once`, all are."""
         self.mode = Mode.SERVE
@@ -106,16 +110,18 @@ class Coordinator:
         self._lacks_code = False
         self._load_failure: str | None = None
         self._findings = findings = Findings()
-        me = new_runner(manifest.app, draining=once)
+        me = new_runner(manifest.app, once=once)
+        self._specs: dict[str, Spec] = {}
+        """The jobs and handlers that this runner would take, if no other app had their names."""
 
         self._scaler = Scaler(pool, has_hooks=bool(set(manifest.hooks) - {"startup", "shutdown"}))
-        self.hooks = HookDispatch(pool, manifest.hooks)
-        self.reports = ReportQueue([self.hooks, *observers])
         self.health = HealthFile(store.name, manifest.namespace) if not once and self.clock.is_real else None
         self.connection = StoreConnection(store, self.clock, inbox, findings, me.id, CronkitError if once else fatal)
         self.heartbeat = Heartbeat(self.connection, me)
+        self.delivery = Delivery(self.connection, pool, inbox, me, manifest, alert_url, self.heartbeat.names)
+        self.reports = ReportQueue([*self.delivery.observers, *observers])
         self.output = OutputWriter(self.connection)
-        self.cache = RecordCache(self.connection, me.id, self.reports, findings)
+        self.cache = RecordCache(self.connection, me.id, self.reports, findings, self.delivery.channels)
         self.results = ResultWriter(self.cache, findings)
         self.active = ActiveAttempts(pool, self.clock, self.results, self.output)
         self.supervisor = Supervisor(pool, self.active, self.results)
@@ -125,13 +131,12 @@ class Coordinator:
         self.jobs = DueJobs(self.cache, self._leases, throttle, pool, self._peers, me.id)
         self.tasks = DueTasks(self.connection, self.cache, self._leases, throttle, pool, self._peers, findings, me.id)
         self._burst = Burst(self.jobs)
-        self._job_sync = JobSync(self.cache, self._peers, self.jobs.plans, me.app, once=once)
+        self._job_sync = JobSync(self.cache, self._peers, self.jobs.plans, me)
         self._restorer = Restorer(self.connection, self.cache, me.id)
-        self._cleanup = Cleanup(store, self._peers, me.app, self.jobs.plans)
+        self._cleanup = Cleanup(store, self._peers, me, self.jobs.plans)
+        self._ownership = Ownership(store, self._peers, me, manifest)
 
-        chosen = set(only)
-        self._cleanup.keep(spec.name for spec in manifest.specs)
-        self._declare([spec for spec in manifest.specs if not chosen or spec.name in chosen])
+        self._declare(manifest.specs, set(only))
 
     def enter(self, mode: Mode) -> None:
         self.mode = mode
@@ -178,6 +183,7 @@ class Coordinator:
         self._heartbeat_at = local + HEARTBEAT_INTERVAL
         self.heartbeat.request()
         self.tasks.mark_stale()
+        self.delivery.mark_stale()
         self.cache.mark_uncertain_stale()
         if self.health and (self.pool.cannot_boot or self._lacks_code):
             self.health.remove()
@@ -219,7 +225,7 @@ class Coordinator:
                 self._findings.note_data_loss(DataLoss.WENT_BACK)
         elif self.heartbeat.is_due:
             # A runner that dies sends no notice, so while there are others they are looked at each time.
-            if self.heartbeat.send() or self._peers.others or self._job_sync.overruled:
+            if self.heartbeat.send() or self._peers.others or self._job_sync.overruled or self._ownership.others:
                 self._peers.mark_stale()
         elif self._peers.is_stale:
             self._refresh_peers()
@@ -257,6 +263,10 @@ class Coordinator:
         elif self.jobs.unprepared and not (claimed or reread):
             self.jobs.prepare(now)
             yield
+        if (due_by is not None or self.mode is Mode.DRAIN) and self.delivery.step(
+            may_adopt=self.mode is not Mode.DRAIN
+        ):
+            yield
         # Cleanup counts the stored jobs, so this runner's must all be there first.
         all_stored = not self.cache.stale and not self._job_sync.to_create
         if self.mode in (Mode.SERVE, Mode.RUN_DUE) and all_stored and self._cleanup.step(now):
@@ -292,11 +302,15 @@ class Coordinator:
         return min(times)
 
     def _refresh_peers(self) -> None:
-        peers = self._peers
-        share, older_versions = peers.share, peers.older_versions
+        peers, me = self._peers, self.heartbeat.me
+        share, older_versions, standing = peers.share, peers.older_versions, (me.app, me.conflicts)
         peers.refresh(self.clock.now())
-        if older_versions - peers.older_versions:
-            self._cleanup.look_for_dropped_jobs()  # An older deploy takes its jobs back whenever this runner is silent.
+        # An older deploy takes its jobs back whenever this runner is silent, and a newer one may have been stopped.
+        if self._ownership.review(self.clock.now()) or older_versions - peers.older_versions:
+            self._cleanup.look_for_dropped_jobs()
+        peers.mark_fresh()  # Only now, as nothing may be claimed before the review.
+        if standing != (me.app, me.conflicts) or self._ownership.left_to_others != self._left_to_others:
+            self._take_specs()
         if share != peers.share:
             self._findings.changed += self.cache.records
         self._job_sync.resolve(self.clock.now())
@@ -355,6 +369,7 @@ class Coordinator:
     def _on_data_loss(self, *, emptied: bool) -> None:
         self._restorer.begin(emptied=emptied)
         self._job_sync.wait_for_peers(self.clock.now())
+        self._ownership.wait_for_peers(self.clock.now())
         self.heartbeat.request(in_full=True)
         self.tasks.hold_after_data_loss(self.clock.now(), emptied=emptied)
 
@@ -364,6 +379,7 @@ class Coordinator:
         self.cache.mark_uncertain_stale()
         self._leases.renew_all_now()
         self._job_sync.wait_for_peers(self.clock.now())
+        self._ownership.wait_for_peers(self.clock.now())
         self.heartbeat.request(in_full=True)
         self._restorer.request_check()
 
@@ -371,6 +387,7 @@ class Coordinator:
         self._mark_stale([*self.supervisor.attempts, *self.jobs.plans])
         self.heartbeat.request()
         self.tasks.mark_stale()
+        self.delivery.mark_stale()
 
     def _mark_stale(self, keys: list[str]) -> None:
         for key in keys:
@@ -392,7 +409,7 @@ class Coordinator:
                 self.active.pipes_printed(message.worker)
             case WorkerExited():
                 self.supervisor.worker_exited(message.worker, message.how)
-                self.hooks.worker_exited(message.worker)
+                self.delivery.hooks.worker_exited(message.worker)
                 self.pool.remove(message.worker, message.how)
             case Notice():
                 self._on_notice(message)
@@ -403,10 +420,11 @@ class Coordinator:
                 self._act_on_findings()
             case ListenerFailed():
                 self.connection.listener_failed(message)
+            case AlertPosted():
+                self.delivery.posted(message.key)
             case Exception():
                 raise message
             case Spec():  # Declared on a running embedded app.
-                self._cleanup.keep([message.name])
                 self._declare([message])
                 if message.isolate:
                     self.pool.forget_code()
@@ -420,7 +438,7 @@ class Coordinator:
                     supervisor.done(attempts[message.key], message)
                 case Cleared():
                     supervisor.cleared(attempts[message.key], needs_exit=message.needs_exit)
-                case ProgressUpdate() | Output() | Stopping() | Detached():
+                case ProgressUpdate() | Output() | Stopping() | Stack() | Detached():
                     if (attempt := attempts.get(message.key)) and attempt.worker is worker:
                         self._on_news(attempt, message)
                 case Ready():
@@ -429,8 +447,8 @@ class Coordinator:
                     self.pool.became_template(worker)
                 case CannotFork():
                     self.pool.spawner.stop_forking(message.reason)
-                case FailureHooksCalled():
-                    self.hooks.confirm_failure(worker)
+                case HooksCalled():
+                    self.delivery.hooks.confirm(worker, message.alert_key)
                 case SignalAborted():
                     self._on_signal_aborted(message.names, message.reason)
                 case Warn():
@@ -445,28 +463,25 @@ class Coordinator:
         if worker.ready:
             supervisor.update_guard(worker)
 
-    def _on_news(self, attempt: ActiveAttempt, message: ProgressUpdate | Output | Stopping | Detached) -> None:
+    def _on_news(self, attempt: ActiveAttempt, message: ProgressUpdate | Output | Stopping | Stack | Detached) -> None:
         match message:
             case ProgressUpdate():
                 self._leases.progressed(attempt, message.done, message.total)
             case Output():
                 self.active.printed(attempt, message.text)
             case Stopping():
-                self.supervisor.stopping(attempt, message.stack)
+                self.supervisor.stopping(attempt)
+            case Stack():
+                self.supervisor.show_stack(attempt, message)
             case Detached():
                 attempt.detached = (*filter(family.is_alive, attempt.detached), *family.of_pids(message.pids))
 
     def _on_undeclared(self, names: list[str]) -> None:
         for name in names:
-            if JOB + name in self.jobs.plans:
-                self.jobs.remove(JOB + name)
-            elif name in self.tasks.handlers:
-                self.tasks.remove(name)
-            else:
-                continue
-            self._lacks_code = True
-            log.error("A new import of the app no longer declares %r, so this runner leaves it. Restart it.", name)
-        self._declare([])
+            if self._specs.pop(name, None):
+                self._lacks_code = True
+                log.error("A new import of the app no longer declares %r, so this runner leaves it. Restart it.", name)
+        self._take_specs()
 
     def _on_notice(self, notice: Notice) -> None:
         self._mark_stale([key for key in notice.keys if key in self.jobs.plans or key in self.cache.records])
@@ -474,23 +489,39 @@ class Coordinator:
             self.tasks.became_pending(handler, time)
         if notice.runners_changed:
             self._peers.mark_stale()
+            self._ownership.mark_stale()
+            self.delivery.mark_stale()
 
     def _on_signal_aborted(self, names: list[str], reason: str) -> None:
         for name in names:
-            if JOB + name in self.jobs.plans:
-                self.jobs.remove(JOB + name)
+            if self._specs.pop(name, None):
                 log.warning("The signal of %r was aborted (%s), so this runner will not start it again.", name, reason)
             if attempt := self.supervisor.attempts.get(JOB + name):
                 self.supervisor.stop(attempt, "aborted", reason)
-        self._declare([])
+        self._take_specs()
 
-    def _declare(self, specs: list[Spec]) -> None:
-        """Take on these jobs and handlers, and tell the other runners of all that this one now takes."""
-        for spec in specs:
+    def _declare(self, specs: list[Spec], only: Container[str] = ()) -> None:
+        self._cleanup.keep(spec.name for spec in specs)
+        self._ownership.add(specs)
+        self._specs |= {spec.name: spec for spec in specs if not only or spec.name in only}
+        self._take_specs()
+
+    def _take_specs(self) -> None:
+        """Take on or leave jobs and handlers, and tell the other runners of all that this one now takes."""
+        self._left_to_others = self._ownership.left_to_others
+        taken, wanted = self.heartbeat.names, self._specs.keys() - self._left_to_others
+        changed = [name for name in self._specs if name in wanted and name not in taken]
+        for spec in map(self._specs.__getitem__, changed):
             if spec.plan:
                 self.jobs.add(JOB + spec.name, spec, spec.plan)
+                self.delivery.add(spec)
             else:
                 self.tasks.add(spec)
-        self.cache.mark_stale(JOB + spec.name for spec in specs if spec.plan)
+        for name in taken - wanted:
+            self.jobs.remove(JOB + name) if JOB + name in self.jobs.plans else self.tasks.remove(name)
+            changed.append(name)
+        self.cache.mark_stale(
+            key for name in changed if (key := JOB + name) in self.jobs.plans or key in self.cache.records
+        )
         self._scaler.wants_spare = not self.pool.host and self.mode is not Mode.DRAIN and bool(self.jobs.plans)
         self.heartbeat.declare([key.removeprefix(JOB) for key in self.jobs.plans], self.tasks.handlers)

@@ -14,6 +14,7 @@ from typing import NamedTuple
 from cronkit.definitions.definition import Definition
 from cronkit.definitions.registry import Registry
 from cronkit.errors import UsageError
+from cronkit.policy.alerts import ALERT_EVENTS
 from cronkit.runner import at_exit
 from cronkit.runner.coordinator import Coordinator
 from cronkit.runner.events import Observer
@@ -23,6 +24,7 @@ from cronkit.runner.processes.attempt import ActiveAttempt
 from cronkit.runner.processes.host_worker import HostWorker
 from cronkit.runner.processes.pool import WorkerPool
 from cronkit.runner.processes.spawner import Spawner
+from cronkit.runner.reporting.alert_posts import resolve_alert_url
 from cronkit.runner.reporting.event_counter import EventCounter
 from cronkit.runner.reporting.log_lines import log_reports
 from cronkit.runner.store_clock import StoreClock
@@ -65,13 +67,13 @@ class EmbeddedRunner:
             raise UsageError("This uWSGI runs no thread between requests, and so no job: give it --enable-threads")
         self._pid, self._app = os.getpid(), app
         self._isolates = clock is None or clock.is_real  # Another process would not see a simulated clock.
-        registry = app.registry
+        registry, alert_url = app.registry, resolve_alert_url(None)
         for definition in registry.definitions():
             self.check(definition)
         for warning in registry.warnings():
             log.warning("%s", warning)
         specs = [self._spec_of(definition) for definition in registry.definitions()]
-        manifest = Manifest(self._app_name(), app.url, app.namespace, specs, registry.hooks.keys())
+        manifest = Manifest(self._app_name(), registry.folder, app.url, app.namespace, specs, registry.hooks.keys())
         self._inbox = Inbox()
         self.host = HostWorker(registry, app.namespace, app.add_task, loop, self._inbox, self._attempts_here)
         spawner = Spawner(self._inbox, self._isolated_code, lambda: {"PYTHONPATH": os.pathsep.join(map(str, sys.path))})
@@ -84,6 +86,7 @@ class EmbeddedRunner:
             concurrency=app.concurrency,
             once=once,
             clock=clock,
+            alert_url=alert_url,
         )
         self.lifecycle = Lifecycle(self._coordinator)
         self._ended = threading.Event()  # Not Thread.join, which takes the thread for dead after a Ctrl-C.
@@ -138,8 +141,9 @@ class EmbeddedRunner:
     def _only_async_code_is_left(self) -> bool:
         if attempts := self._attempts_here():
             return all(attempt.spec.is_async for attempt in attempts)
-        hooks = self._app.registry.hooks.get("shutdown", ())
-        return self.host.retiring and any(iscoroutinefunction(unwrap(hook)) for hook in hooks)
+        events = ["shutdown"] if self.host.retiring else ALERT_EVENTS if self._coordinator.delivery.awaits_hooks else []
+        hooks = self._app.registry.hooks
+        return any(iscoroutinefunction(unwrap(hook)) for event in events for hook in hooks.get(event, ()))
 
     def _attempts_here(self) -> list[ActiveAttempt]:
         return list(self._coordinator.active.on(self.host))

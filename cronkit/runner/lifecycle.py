@@ -18,6 +18,7 @@ DEFAULT_GRACE = 20 * SECOND
 TIME_AFTER_GRACE = TIME_TO_STOP + 2 * SECOND
 """For code to stop, for its results to be stored and for their hooks to be called."""
 _LONGEST_OUTAGE = 5 * SECOND
+_LEAST_TIME_FOR_ALERTS = 2 * SECOND
 
 
 class Lifecycle:
@@ -106,10 +107,12 @@ class Lifecycle:
             # Embedded code may have outlasted the stop, and its result is still wanted.
             self.abort_at = max(self.abort_at, uptime() - TIME_TO_STOP)
             self._save_results()
-            self._remove_heartbeat()
+            self._deliver_alerts()
+            self._sign_off()
             self._dismiss_workers()
         finally:
             coordinator.connection.close()
+            coordinator.delivery.close()
             if coordinator.health:
                 coordinator.health.remove()
             coordinator.pool.close()
@@ -145,12 +148,26 @@ class Lifecycle:
     def _has_unsaved_work(self) -> bool:
         coordinator = self.coordinator
         has_results = coordinator.results.unsaved or coordinator.cache.has_unconfirmed_claims
-        return bool(has_results or coordinator.hooks.waiting) or coordinator.output.save_at != NEVER
+        return bool(has_results or coordinator.delivery.hooks.waiting) or coordinator.output.save_at != NEVER
 
-    def _remove_heartbeat(self) -> None:
+    def _deliver_alerts(self) -> None:
+        """They get what is left of the grace period. Any that remain are stored, and another runner delivers them."""
+        coordinator, least = self.coordinator, uptime() + _LEAST_TIME_FOR_ALERTS
+
+        def deadline() -> float:
+            return min(max(self.abort_at, least) if coordinator.connection.up else least, self._deadline())
+
+        while coordinator.delivery.is_busy and uptime() < deadline():
+            wake_at = coordinator.work()
+            if coordinator.delivery.is_busy:
+                coordinator.wait(min(wake_at, deadline()))
+        if left := coordinator.delivery.undelivered:
+            log.warning("%s alerts have not been delivered. They are stored for the next runner.", f"{left:,}")
+
+    def _sign_off(self) -> None:
         if self.coordinator.connection.up:
             with suppress(CronkitError):  # Failing that, the entry lapses by itself.
-                self.coordinator.heartbeat.remove_entry()
+                self.coordinator.heartbeat.sign_off()
 
     def _dismiss_workers(self) -> None:
         pool = self.coordinator.pool

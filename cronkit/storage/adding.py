@@ -1,21 +1,23 @@
 """Storing new tasks, so that neither a key nor a repeated `ctx.add_task` call gives two."""
 
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from msgspec import Struct
 
+from cronkit.errors import Aborted
 from cronkit.policy import decide
 from cronkit.policy.events import Replace
 from cronkit.policy.first_ticks import new_task
 from cronkit.policy.records import Plan, Task
 from cronkit.policy.retention import KEPT_FOR
-from cronkit.storage.access import store_time
+from cronkit.policy.steering import cancellation_of
 from cronkit.storage.layout import TASK, origin_key, unique_key
 from cronkit.storage.notices import notice_of
 from cronkit.storage.pointers import follow, id_in, is_unfinished, point
-from cronkit.storage.rows import Change, batches, change
+from cronkit.storage.rows import Change, batches, change, load
 from cronkit.storage.task_ids import new_ids
-from cronkit.stores import BATCH, BATCH_BYTES, Store, Write
+from cronkit.stores import BATCH, BATCH_BYTES, Row, Store, Write
 
 UNOWNED_ORIGINS = "origins"
 """Pointers of calls that met an existing task, by when. That task does not list them, so they go by age."""
@@ -33,26 +35,42 @@ class NewTask(Struct, gc=False):
     args: bytes
     plan: Plan
     at: int | None
-    delay: int
+    delay: int | None
     tags: dict[str, list[str]] | None
     key: str | None
     keep: bool
     origin: str | None = None
 
 
-def add_tasks(store: Store, new_tasks: list[NewTask]) -> list[str]:
+class Adder(NamedTuple):
+    """The attempt of a task, which is adding others."""
+
+    key: str
+    fence: int
+
+
+def add_tasks(store: Store, new_tasks: list[NewTask], adder: Adder | None = None) -> list[str]:
     """Store the tasks as if one after another, and return their ids."""
-    now = store_time(store)
-    most = BATCH // _MOST_ROWS_PER_TASK if any(new.key or new.origin for new in new_tasks) else BATCH
+    now, adders_row = _look(store, adder)
+    most = BATCH // _MOST_ROWS_PER_TASK if any(new.key or new.origin for new in new_tasks) else BATCH - bool(adder)
     ids: list[str] = []
     for batch in batches(new_tasks, _weight, most):
         for part in _with_distinct_keys(batch):
             while part:
-                added = _try_to_add(store, part, now)
+                added = _try_to_add(store, part, now, adders_row)
                 ids += added
                 if part := part[len(added) :]:
-                    now = store_time(store)
+                    now, adders_row = _look(store, adder)
     return ids
+
+
+def _look(store: Store, adder: Adder | None) -> tuple[int, Row | None]:
+    """The store's time, and the row of the task that is adding."""
+    stamp, rows = store.read([adder.key] if adder else [])
+    row = next(iter(rows), None)
+    if adder and row and (reason := cancellation_of(load(row).record, adder.fence)) is not None:
+        raise Aborted(f"This task has been cancelled ({reason}), so it can add no more tasks.")
+    return int(stamp.now), row
 
 
 def _weight(new: NewTask) -> int:
@@ -79,7 +97,7 @@ def _pointer_keys(new_tasks: Iterable[NewTask]) -> Iterator[str]:
             yield origin_key(new.origin)
 
 
-def _try_to_add(store: Store, new_tasks: list[NewTask], now: int) -> list[str]:
+def _try_to_add(store: Store, new_tasks: list[NewTask], now: int, adders_row: Row | None) -> list[str]:
     """The ids of as many of the first tasks as one swap can take. There are none if another writer got there first."""
     found = follow(store, _pointer_keys(new_tasks))
     ids: list[str] = []
@@ -93,13 +111,17 @@ def _try_to_add(store: Store, new_tasks: list[NewTask], now: int) -> list[str]:
             ids.append(id_in(earlier[0]))
             continue
         task = Task(task_id, new.args, now, new.tags, new.key, new.origin)
-        record = new_task(new.name, new.plan, task, new.at, new.delay)
+        task.is_untimed = new.at is None and new.delay is None and new.plan.schedule is None
+        record = new_task(new.name, new.plan, task, new.at, new.delay or 0)
         key = new.key and unique_key(new.name, new.key)
         pointer, owner = found.get(key, (None, None)) if key else (None, None)
         origin_labels: tuple[tuple[str, int], ...] = ()
         if pointer and owner and is_unfinished(owner):
             task_id, origin_labels = id_in(pointer), ((UNOWNED_ORIGINS, now),)
-            if decision := decide(owner.record, Replace(record, new.keep), now):
+            by_itself = adders_row is not None and adders_row.key == owner.row.key
+            if by_itself and owner.row != adders_row:
+                return []  # It may have been cancelled since.
+            if decision := decide(owner.record, Replace(record, new.keep, new.delay is not None, by_itself), now):
                 changes.append(change(owner.row.key, owner.row, decision.record))
                 replaced_bytes += len(owner.row.body) + len(owner.row.labels) * _TAG_BYTES
         else:
@@ -112,6 +134,8 @@ def _try_to_add(store: Store, new_tasks: list[NewTask], now: int) -> list[str]:
                 _delete_old_origins(store, now)
         ids.append(task_id)
     writes = [item.write for item in changes] + pointers
+    if writes and adders_row and all(write.key != adders_row.key for write in writes):
+        writes.append(Write(adders_row.key, adders_row, adders_row))  # Refused if it has been cancelled since.
     return [] if writes and store.swap(writes, notice=notice_of(changes), atomic=True)[1] else ids
 
 

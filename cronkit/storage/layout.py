@@ -4,11 +4,13 @@ from functools import lru_cache
 from hashlib import blake2b
 
 from cronkit.policy.records import Record, TaskStatus
+from cronkit.policy.status import is_failing_task, is_stuck
 from cronkit.policy.timing import wake_at
 
 JOB = "job:"
 TASK = "task:"
 LAST_SYNC = "sync"
+VERSIONS = "versions"
 
 JOBS = "jobs"
 """Every declared job, by name. Runners keep these in memory, so a claim moves nothing in the index."""
@@ -19,6 +21,10 @@ OPEN = "open:"
 """Then `status:handler`: unfinished tasks, by when they next need a runner."""
 DONE = "done:"
 """Then `status:handler`: finished tasks, by when they ended."""
+TROUBLE = "trouble:"
+"""Then `stuck:handler` or `failing:handler`: unfinished tasks that are so."""
+ALERTS = "alerts:"
+"""Then `channel:runner`: the alerts that the runner has yet to deliver, by when they arose."""
 
 
 def digest(*parts: object) -> str:
@@ -69,7 +75,12 @@ def labels_of(record: Record) -> tuple[tuple[str, int], ...]:
     if task is None:
         return ((JOBS, 0),) if record.dropped is None else ((JOBS, 0), (DROPPED, record.dropped))
     status = (status_label(record.task_status, record.name), task.ended if task.end else wake_at(record) or 0)
+    labels: tuple[tuple[str, int], ...] = (status,)
+    if record.run and is_stuck(record):
+        labels += ((f"{TROUBLE}stuck:{record.name}", 0),)
+    if record.plan.schedule and is_failing_task(record):
+        labels += ((f"{TROUBLE}failing:{record.name}", 0),)
     if not task.tags:
-        return (status,)
+        return labels
     tags = {tag_label(name, value): task.created for name, values in task.tags.items() for value in values}
-    return (status, *tags.items())
+    return (*labels, *tags.items())

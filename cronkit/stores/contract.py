@@ -5,8 +5,11 @@ from typing import Any, Protocol
 
 from msgspec import Struct
 
-FORMAT = 1
-"""The stored format's version. Every call on a store that holds a higher one raises `StoreVersionError`."""
+FORMAT = 2
+"""The stored format's version, which a new namespace records.
+
+Every call on a namespace that holds a higher one raises `StoreVersionError`. One that holds a lower one keeps it.
+"""
 
 BATCH = 500
 """The most keys, writes or rows that one call carries."""
@@ -79,6 +82,9 @@ class Store(Protocol):
 
     A store is safe to share between threads and to use after a fork. Creating one opens no connection, and only
     `swap` creates anything. A call that cannot be served raises `StoreUnavailable` within 5 seconds.
+
+    It may also have `raise_format(revision) -> bool`. That records `FORMAT` if the namespace is still at that revision,
+    and returns whether it now has it. Without it, an older cronkit is not kept out after a migration.
     """
 
     @property

@@ -4,32 +4,23 @@ import os
 import re
 from collections.abc import Iterator
 from itertools import groupby
-from pathlib import Path
 from urllib.parse import quote, unquote
 
-from cronkit.errors import UsageError
+from cronkit.errors import UsageError, refuse_windows
 
-_PLATFORMS = {
-    "KUBERNETES_SERVICE_HOST": "Kubernetes",
-    "ECS_CONTAINER_METADATA_URI": "ECS",
-    "ECS_CONTAINER_METADATA_URI_V4": "ECS",
-    "K_SERVICE": "Cloud Run",
-    "CLOUD_RUN_JOB": "Cloud Run",
-    "CLOUD_RUN_WORKER_POOL": "Cloud Run",
-    "AWS_LAMBDA_FUNCTION_NAME": "Lambda",
-    "DYNO": "Heroku",
-    "FLY_APP_NAME": "Fly",
-}
 _NAMESPACE = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+._-]*://")
 _SECRET_NAME = re.compile(r"pass|pwd|secret|token|auth|credential", re.IGNORECASE)
 
 
-def resolve_url(explicit: str | None) -> str:
-    """`explicit`, else CRONKIT_URL, else a SQLite file under the working directory."""
+def resolve_url(explicit: str | None, code: str | None = None, *, for_runner: bool = False) -> str:
+    """`explicit`, else CRONKIT_URL, else the SQLite file of the project. `code` is a folder of the app's."""
     url = os.environ.get("CRONKIT_URL") if explicit is None else explicit
     if url is None:
-        return _default_url()
+        refuse_windows()
+        from cronkit.stores.default_store import default_url
+
+        return default_url(code, for_runner=for_runner)
     if not url.strip():
         source = "CRONKIT_URL" if explicit is None else "The store URL"
         raise UsageError(f"{source} is empty. Give a URL such as redis://localhost:6379, or leave it unset.")
@@ -42,17 +33,6 @@ def absolute_url(url: str, folder: str) -> str:
     if prefix.lower() != "sqlite:///" or path[:1] in "/~" or path == ":memory:":
         return url
     return f"{prefix}{quote(os.fsencode(folder))}/{path}"
-
-
-def _default_url() -> str:
-    for variable, platform in _PLATFORMS.items():
-        if os.environ.get(variable):
-            raise UsageError(
-                f"No store is set, and on {platform} ({variable} is set) each replica would get its own SQLite file "
-                "and run every job. Set CRONKIT_URL to a shared store such as redis://HOST:6379, or, for a single "
-                "replica with a lasting disk, to sqlite:///.cronkit/cronkit.db."
-            )
-    return "sqlite:///" + quote(os.fsencode(Path.cwd() / ".cronkit" / "cronkit.db"))
 
 
 def resolve_namespace(explicit: str | None) -> str:

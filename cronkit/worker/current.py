@@ -1,19 +1,24 @@
 """Which attempt the running code belongs to."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import wraps
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
-from cronkit.worker.leftovers import Leftovers
+if TYPE_CHECKING:  # Every process that adds a task imports this module.
+    from cronkit.worker.leftovers import Leftovers
+    from cronkit.worker.protocol import Start
 
 
 class Tracked(Protocol):
-    """What the wrappers of the standard library use of an `Execution`."""
+    """What the task calls and the wrappers of the standard library use of an `Execution`."""
 
     is_over: bool
     is_alone: bool
+    start: Start
 
     @property
     def leftovers(self) -> Leftovers: ...

@@ -31,14 +31,16 @@ from cronkit.worker.current import current, running_as
 from cronkit.worker.interrupting import LeaseEnding, RunningCall, stack_of, stack_of_task
 from cronkit.worker.leftovers import Leftovers, has_had_children
 from cronkit.worker.outbox import Outbox
+from cronkit.worker.printing import log_exception
 from cronkit.worker.process_state import ProcessState, flush_streams
-from cronkit.worker.protocol import Cleared, Detached, Done, Start, Stopping, Warn
+from cronkit.worker.protocol import Cleared, Detached, Done, Stack, Start, Stopping, Warn
 from cronkit.worker.serializing import clip, describe, result_json, traceback_of
 from cronkit.worker.threads import Threads
+from cronkit.worker.tracing import tell_sentry
 from cronkit.worker.updates import Updates
 from cronkit.worker.winding_up import Place, WindingUp
 
-AddTask = Callable[[str, Counter[str], Any, dict[str, Any]], str]
+AddTask = Callable[[str, Counter[str], Any, dict[str, Any], Start], str]
 _making = threading.RLock()
 
 
@@ -164,9 +166,12 @@ class Execution:
 
     # Stopping it.
 
-    def stop(self, reason: str, *, show_stack: bool = False) -> None:
-        if show_stack or self.is_alone:
-            self._executor.outbox.flush(Stopping(self.start.key, self._stack() if show_stack else None))
+    def show_stack(self, words: str) -> None:
+        self._executor.outbox.flush(Stack(self.start.key, words, self._stack()))
+
+    def stop(self, reason: str) -> None:
+        if self.is_alone:
+            self._executor.outbox.flush(Stopping(self.start.key))
         self.signal.abort(reason)
         if task := self.task:
             with suppress(RuntimeError):  # A host's loop may have closed.
@@ -223,13 +228,22 @@ class Execution:
         done.status, done.error, done.no_retry = "failed", describe(error), isinstance(error, NoRetry)
         if not (self.signal.aborted and isinstance(error, Aborted | asyncio.CancelledError)):
             done.traceback = traceback_of(error)
-            if self.definition.capture:
-                self.updates.output.write(done.traceback + "\n")
+            self._log_failure(done, error)
         if backoff := self.definition.backoff:
             try:
                 done.delay = backoff.delay_after(self.start.retries_used, error)
             except UsageError as problem:
                 self._executor.outbox.put(Warn(f"{self.start.name!r}: {problem}. Its usual delay is used."))
+
+    def _log_failure(self, done: Done, error: BaseException) -> None:
+        """What the app's handlers make of it is stored in place of the plain traceback, as they may hide part."""
+        extra = {"job": self.start.name, "attempt": self.start.attempt, "run_id": self.run_id}
+        with running_as(self):
+            logged = log_exception(error, extra)
+        tell_sentry(error, extra)
+        done.was_shown = logged.was_printed or self._executor.process is None
+        if self.definition.capture and not (logged.was_printed or logged.was_stored):
+            self.updates.output.write(f"{done.traceback}\n")
 
     def _see_to_leftovers(self, done: Done) -> None:
         winding_up = self.winding_up
@@ -295,7 +309,7 @@ class Execution:
 
     @property
     def run_id(self) -> str:
-        return derive_run_id(self._executor.namespace, self.start.key, self.start.tick)
+        return derive_run_id(self._executor.namespace, self.start.key, self.start.tick, self.start.generation)
 
     def report_progress(self, done: float, total: float | None) -> None:
         if not self.is_over:
@@ -314,7 +328,7 @@ class Execution:
             raise UsageError(f"Job {self.start.name!r}: ctx.add_task needs the name of a task handler")
         self._calls = self._calls or Counter()
         with running_as(None):
-            return self._executor.add_task(self.run_id, self._calls, name, options)
+            return self._executor.add_task(self.run_id, self._calls, name, options, self.start)
 
 
 def _is_success(error: BaseException) -> bool:

@@ -26,11 +26,12 @@ from cronkit.worker.protocol import (
     CallHooks,
     Cleared,
     Done,
-    FailureHooksCalled,
     FromWorker,
+    HooksCalled,
     Poll,
     Quit,
     Ready,
+    ShowStack,
     SignalAborted,
     Start,
     Stop,
@@ -171,11 +172,12 @@ class Executor:
     def _handle(self, message: ToWorker) -> None:
         match message:
             case Stop() if execution := self._executions.get(message.key):
-                execution.stop(message.reason, show_stack=message.show_stack)
+                execution.stop(message.reason)
+            case ShowStack() if execution := self._executions.get(message.key):
+                execution.show_stack(message.words)
             case CallHooks():
-                self.hooks.fire(event_of(message, self.namespace))
-                if message.event == "failure":
-                    self.hooks.then(partial(self.send, FailureHooksCalled()))
+                confirm = partial(self.outbox.flush, HooksCalled(message.alert_key)) if message.alert_key else None
+                self.hooks.fire(event_of(message.data, self.namespace), confirm)
             case Poll():
                 self._poll()
             case Quit():

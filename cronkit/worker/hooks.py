@@ -3,7 +3,7 @@
 import asyncio
 import queue
 import threading
-import time
+from collections import defaultdict, deque
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from inspect import isawaitable, iscoroutinefunction, unwrap
@@ -12,10 +12,10 @@ from typing import Any, TypeAlias
 from cronkit.definitions.context import derive_run_id, moment
 from cronkit.definitions.hooks import Event
 from cronkit.durations import SECOND
-from cronkit.storage.layout import TASK
+from cronkit.policy.alerts import EventData
+from cronkit.storage.layout import JOB, TASK
 from cronkit.worker.bridge import await_on
 from cronkit.worker.main_thread import MainThread
-from cronkit.worker.protocol import CallHooks
 from cronkit.worker.serializing import traceback_of
 from cronkit.worker.threads import Threads
 
@@ -28,24 +28,37 @@ _LAST_WAIT_SECONDS = 3
 _MOST_UNFINISHED = 100
 
 
-def event_of(message: CallHooks, namespace: str) -> Event:
+def event_of(data: EventData, namespace: str) -> Event:
+    key = TASK + data.task_id if data.task_id else JOB + data.name
     event = Event(
-        message.event,
-        message.name,
-        moment(message.tick, message.tz),
-        derive_run_id(namespace, message.key, message.tick),
-        message.key.removeprefix(TASK) if message.key.startswith(TASK) else None,
-        message.attempt,
+        data.event,
+        data.name,
+        moment(data.tick, data.tz),
+        derive_run_id(namespace, key, data.tick, data.generation),
+        data.task_id,
+        data.attempt,
+        duration=None if data.lasted is None else data.lasted / SECOND,
+        traceback=data.traceback,
+        consecutive_failures=data.failures,
     )
-    if (entry := message.entry) is None:
+    if (entry := data.entry) is None:
         return event
     return event._replace(
         status=entry.status,
         error=entry.error,
         duration=(entry.finished - entry.started) / SECOND if entry.attempt else None,
-        retry_at=None if entry.retry_at is None else moment(entry.retry_at, message.tz),
+        retry_at=None if entry.retry_at is None else moment(entry.retry_at, data.tz),
         count=entry.count,
     )
+
+
+class _HookCalls:
+    """One hook's calls for one kind of event."""
+
+    def __init__(self) -> None:
+        self.unfinished = 0
+        self.waiting: deque[Callable[[], None]] = deque()
+        """Calls that must not be dropped, and that wait for one of the unfinished to end."""
 
 
 def _serve(calls: _Calls) -> None:
@@ -64,18 +77,19 @@ class Hooks:
     ) -> None:
         self._hooks, self._loop, self._threads, self._warn = hooks, loop, threads, warn
         self._queue: _Calls | None = None
-        self._unfinished: dict[int, list[threading.Event]] = {}
-        """For each hook, its calls that outlasted the wait for them."""
+        self._calls: dict[tuple[str, int], _HookCalls] = defaultdict(_HookCalls)
+        self._changed = threading.Condition()
         self._main, self._lock = main, threading.Lock()
 
-    def fire(self, event: Event) -> None:
-        if event.event not in self._hooks:
+    def fire(self, event: Event, confirm: Callable[[], None] | None = None) -> None:
+        """With `confirm`, no call is dropped, and it is called once all have ended."""
+        if event.event not in self._hooks and confirm is None:
             return
         with self._lock:
             if self._queue is None:
                 self._queue = queue.SimpleQueue()
                 threading.Thread(target=_serve, args=[self._queue], name="cronkit-hooks", daemon=True).start()
-        self._queue.put(partial(self._call_all, event))
+        self._queue.put(partial(self._call_all, event, confirm))
 
     def then(self, call: Callable[[], None]) -> None:
         """Make this call once the hooks have been called for the events so far."""
@@ -85,39 +99,60 @@ class Hooks:
             call()
 
     def wait_for_slow_calls(self) -> None:
-        """The worker is about to exit, which would cut short a failure's report."""
-        deadline = time.monotonic() + _LAST_WAIT_SECONDS
-        for calls in self._unfinished.values():
-            for call in calls:
-                call.wait(max(deadline - time.monotonic(), 0))
+        """The worker is about to exit. The calls that have not begun are stored, and another runner makes them."""
+        with self._changed:
+            for calls in self._calls.values():
+                calls.waiting.clear()
+            self._changed.wait_for(lambda: not any(one.unfinished for one in self._calls.values()), _LAST_WAIT_SECONDS)
 
     def close(self) -> None:
         if self._queue:
             self._queue.put(None)
 
-    def _call_all(self, event: Event) -> None:
-        for hook in self._hooks.get(event.event, ()):
-            unfinished = [call for call in self._unfinished.pop(id(hook), ()) if not call.is_set()]
-            name = f"The {event.event} hook {getattr(hook, '__name__', hook)!r}"
-            if len(unfinished) >= _MOST_UNFINISHED:
-                self._warn(f"{name} is not called for {event.name!r}: {len(unfinished)} earlier calls still hang.")
-            else:
-                finished = threading.Event()
-                self._threads.submit([partial(self._call, hook, name, event, finished)])
-                limit = _WAIT_SECONDS.get(event.event, _USUAL_WAIT_SECONDS)
-                if unfinished:
-                    unfinished.append(finished)
-                elif event.event == "startup" and not finished.wait(limit):
-                    self._warn(
-                        f"{name} has not returned after {limit}s. No attempt starts in its process until it does."
-                    )
-                    finished.wait()
-                elif not finished.wait(limit):
-                    self._warn(f"{name} has not returned after {limit}s. The runner goes on without it.")
-                    unfinished.append(finished)
-            self._unfinished[id(hook)] = unfinished
+    def _call_all(self, event: Event, confirm: Callable[[], None] | None) -> None:
+        hooks = list(self._hooks.get(event.event, ()))
+        left = list(range(len(hooks) + 1))
 
-    def _call(self, hook: Hook, name: str, event: Event, finished: threading.Event) -> None:
+        def one_has_ended() -> None:
+            if left.pop() == 0 and confirm:
+                confirm()
+
+        for hook in hooks:
+            name = f"The {event.event} hook {getattr(hook, '__name__', hook)!r}"
+            self._begin(hook, name, event, partial(self._call, hook, name, event, one_has_ended), bool(confirm))
+        one_has_ended()
+
+    def _begin(self, hook: Hook, name: str, event: Event, call: Callable[[], None], is_stored: bool) -> None:
+        with self._changed:
+            calls = self._calls[event.event, id(hook)]
+            if calls.unfinished >= _MOST_UNFINISHED:
+                if is_stored:
+                    calls.waiting.append(call)
+                else:
+                    self._warn(f"{name} is not called for {event.name!r}: {calls.unfinished} earlier calls still hang.")
+                return
+            calls.unfinished += 1
+            self._threads.submit([partial(self._work_off, calls, call)])
+            limit = _WAIT_SECONDS.get(event.event, _USUAL_WAIT_SECONDS)
+            if calls.unfinished > 1 or self._changed.wait_for(lambda: not calls.unfinished, limit):
+                return
+            if event.event == "startup":
+                self._warn(f"{name} has not returned after {limit}s. No attempt starts in its process until it does.")
+                self._changed.wait_for(lambda: not calls.unfinished)
+            else:
+                self._warn(f"{name} has not returned after {limit}s. The runner goes on without it.")
+
+    def _work_off(self, calls: _HookCalls, call: Callable[[], None]) -> None:
+        while True:
+            call()
+            with self._changed:
+                if not calls.waiting:
+                    calls.unfinished -= 1
+                    self._changed.notify_all()
+                    return
+                call = calls.waiting.popleft()
+
+    def _call(self, hook: Hook, name: str, event: Event, ended: Callable[[], None]) -> None:
         try:
             if self._main and event.event in _WAIT_SECONDS and not iscoroutinefunction(unwrap(hook)):
                 result = self._main.call(partial(hook, event))  # Where the job will use what the hook sets up.
@@ -127,5 +162,4 @@ class Hooks:
                 await_on(self._loop(), result)
         except BaseException as error:
             self._warn(f"{name} raised:\n{traceback_of(error)}")
-        finally:
-            finished.set()
+        ended()

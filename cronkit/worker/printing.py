@@ -14,19 +14,22 @@ from typing import Any, TextIO
 
 from cronkit.worker.current import Tracked, current, through
 from cronkit.worker.patches import replaced
+from cronkit.worker.serializing import users_frames
 
+EXCEPTIONS_LOGGER = "cronkit.job.exception"
 _PLAIN = logging.Formatter("%(levelname)s %(name)s: %(message)s")
 
 
-class _Handling:
+class Handling:
     """What has become of the record that is being logged."""
 
-    def __init__(self) -> None:
-        self.was_printed = False
+    def __init__(self, record: logging.LogRecord | None) -> None:
+        self.record = record
+        self.was_printed = self.was_stored = False
         self.texts: dict[logging.Handler, str] = {}
 
 
-_handling: ContextVar[_Handling | None] = ContextVar("cronkit record", default=None)
+_handling: ContextVar[Handling | None] = ContextVar("cronkit record", default=None)
 
 
 class _Tee:
@@ -74,14 +77,36 @@ def _format(_: Tracked, format: Callable[..., str], handler: logging.Handler, re
 def _call_handlers(
     execution: Tracked, call_handlers: Callable[..., None], logger: logging.Logger, record: logging.LogRecord
 ) -> None:
-    token = _handling.set(handling := _Handling())
+    handling = outer if (outer := _handling.get()) and outer.record is record else Handling(record)
+    token = _handling.set(handling)
     try:
         call_handlers(logger, record)
     finally:
         _handling.reset(token)
+    if handling.was_printed or (handling is outer and not handling.texts):
+        return
     with suppress(Exception):  # The handlers have reported a bad format in their usual way.
-        if not handling.was_printed and (text := _safe_text(logger, record, handling.texts)) is not None:
+        if (text := _safe_text(logger, record, handling.texts)) is not None:
             execution.record_output(text + "\n")
+            handling.was_stored = True
+
+
+def log_exception(error: BaseException, extra: dict[str, object]) -> Handling:
+    """Through the app's own logging, where Sentry and its like are listening."""
+    logger, frames = logging.getLogger(EXCEPTIONS_LOGGER), users_frames(error)
+    code, line = (frames.tb_frame.f_code, frames.tb_lineno) if frames else (log_exception.__code__, 0)
+    message = "%s failed on attempt %d", (extra["job"], extra["attempt"]), (type(error), error, frames)
+    handling = Handling(None)
+    with suppress(Exception):  # The app's filters and record factory may raise anything.
+        handling.record = logger.makeRecord(logger.name, logging.ERROR, code.co_filename, line, *message, code.co_name)
+        vars(handling.record).update(extra)
+        token = _handling.set(handling)
+        try:
+            if logger.isEnabledFor(logging.ERROR):
+                logger.handle(handling.record)
+        finally:
+            _handling.reset(token)
+    return handling
 
 
 def _safe_text(logger: logging.Logger, record: logging.LogRecord, texts: dict[logging.Handler, str]) -> str | None:

@@ -6,9 +6,10 @@ from collections.abc import Collection
 from msgspec import Struct, field
 
 from cronkit.definitions.definition import Definition
-from cronkit.definitions.hooks import EventName
-from cronkit.policy.records import Entry, Outcome, Plan
+from cronkit.policy.alerts import EventData
+from cronkit.policy.records import Outcome, Plan
 from cronkit.storage.output import Text
+from cronkit.worker.fingerprints import fingerprint
 
 SHOW_STACKS = signal.SIGURG
 """Makes a worker print its threads' stacks, even while one of them holds the GIL."""
@@ -32,15 +33,19 @@ class Spec(Struct, array_like=True, gc=False):
     is_async: bool
     concurrency: int
     pace: tuple[int, int] | None
+    warn_after: int | None
+    heartbeat: str | None
+    module: str
+    code: int
+    """A checksum."""
 
 
 def spec_of(one: Definition) -> Spec:
-    when = one.schedule
-    plan = Plan(when.text, when.tz, one.overlap, one.catch_up, one.expires, one.jitter, one.capture) if when else None
+    when, shown = one.schedule, (one.capture, one.warn_after, one.heartbeat is not None)
+    plan = Plan(when.text, when.tz, one.overlap, one.catch_up, one.expires, one.jitter, *shown) if when else None
     backoff, is_async = one.backoff.delays if one.backoff else None, one.parameters.is_async
-    return Spec(
-        one.name, plan, backoff, one.lease, one.timeout, one.isolate, one.capture, is_async, one.concurrency, one.pace
-    )
+    running = one.lease, one.timeout, one.isolate, one.capture, is_async, one.concurrency, one.pace
+    return Spec(one.name, plan, backoff, *running, one.warn_after, one.heartbeat, *fingerprint(one.fn))
 
 
 class Started(Message):
@@ -53,7 +58,9 @@ class Manifest(Message):
     """All that the coordinator knows of the app."""
 
     app: str
-    """Its name, by which a deploy knows the jobs that earlier ones declared."""
+    """Its target."""
+    folder: str | None
+    """Where its code is."""
     url: str
     namespace: str
     specs: list[Spec]
@@ -113,6 +120,8 @@ class Done(Message):
     """It returned untouched by that signal."""
     leftovers: str | None = None
     """Words for what it left running. If there is any, `Cleared` follows."""
+    was_shown: bool = False
+    """The app's logging has put its traceback where the runner's own log goes."""
 
 
 class Cleared(Message):
@@ -124,10 +133,17 @@ class Cleared(Message):
 
 
 class Stopping(Message):
-    """The answer to `Stop`, for an attempt that has the process to itself or whose stack was asked for."""
+    """The answer to `Stop`, for an attempt that has the process to itself."""
 
     key: str
-    stack: str | None
+
+
+class Stack(Message):
+    """The answer to `ShowStack`."""
+
+    key: str
+    words: str
+    text: str | None
 
 
 class Detached(Message):
@@ -157,8 +173,10 @@ class SignalAborted(Message):
     reason: str
 
 
-class FailureHooksCalled(Message):
-    """The hooks have been called for the oldest `failure` that the worker was told of."""
+class HooksCalled(Message):
+    """Every hook for this stored alert has returned or raised."""
+
+    alert_key: str
 
 
 class Warn(Message):
@@ -178,6 +196,7 @@ class Start(Message):
     tags: dict[str, list[str]] | None = None
     is_alone: bool = False
     """It has the process to itself."""
+    generation: int = 0
 
 
 class LoadTarget(Message):
@@ -213,18 +232,18 @@ class LoadCode(Message):
 class Stop(Message):
     key: str
     reason: str
-    show_stack: bool = False
+
+
+class ShowStack(Message):
+    key: str
+    words: str
+    """Why it is wanted, as in "timed out"."""
 
 
 class CallHooks(Message):
-    event: EventName
-    key: str
-    name: str
-    tz: str
-    tick: int
-    attempt: int
-    entry: Entry | None
-    is_repeat: bool = False
+    data: EventData
+    alert_key: str | None = None
+    """If it is stored until they have been called."""
 
 
 class Poll(Message):
@@ -237,8 +256,8 @@ class Quit(Message):
 
 FromWorker = (
     (Started | Manifest | LoadFailed | Undeclared | CanFork | CannotFork | ForkExited | Ready)
-    | (Done | Cleared | Stopping | Detached | ProgressUpdate | Output)
-    | (SignalAborted | FailureHooksCalled | Warn)
+    | (Done | Cleared | Stopping | Stack | Detached | ProgressUpdate | Output)
+    | (SignalAborted | HooksCalled | Warn)
 )
 Load = LoadTarget | LoadCode
-ToWorker = Start | Load | Stop | CallHooks | Poll | Quit
+ToWorker = Start | Load | Stop | ShowStack | CallHooks | Poll | Quit

@@ -2,6 +2,7 @@
 
 import traceback
 from pathlib import Path
+from types import TracebackType
 
 import msgspec
 
@@ -20,11 +21,15 @@ def describe(error: BaseException) -> str:
     return clip(f"{type(error).__name__}: {text}" if text else type(error).__name__)
 
 
-def traceback_of(error: BaseException) -> str:
-    """From the user's first frame on."""
+def users_frames(error: BaseException) -> TracebackType | None:
     frames = error.__traceback__
     while frames and frames.tb_frame.f_code.co_filename.startswith(_OUR_FOLDER):
         frames = frames.tb_next
+    return frames
+
+
+def traceback_of(error: BaseException) -> str:
+    frames = users_frames(error)
     try:
         lines = traceback.format_exception(type(error), error, frames)
     except Exception:  # It reads the error's attributes, which can run the user's code.
@@ -34,6 +39,8 @@ def traceback_of(error: BaseException) -> str:
 
 def result_json(result: object) -> bytes:
     """A result that cannot be kept as it is does not undo the success, so it is described instead."""
+    if _has_too_many_items(result):
+        return msgspec.json.encode(f"(a {type(result).__name__} of over {LARGEST_RESULT:,} bytes of JSON)")
     try:
         encoded = msgspec.json.encode(result)
     except Exception:
@@ -41,6 +48,17 @@ def result_json(result: object) -> bytes:
     if len(encoded) > LARGEST_RESULT:
         return msgspec.json.encode(f"({len(encoded):,} bytes of JSON, over the limit of {LARGEST_RESULT:,})")
     return encoded
+
+
+def _has_too_many_items(result: object) -> bool:
+    """Shared references can make a small value endless as JSON."""
+    waiting, count = [result], 0
+    while waiting:
+        if isinstance(one := waiting.pop(), dict | list | tuple):
+            if (count := count + len(one)) > LARGEST_RESULT:
+                return True
+            waiting.extend(one.values() if isinstance(one, dict) else one)
+    return False
 
 
 def clip(text: str, most: int = LONGEST_ERROR) -> str:

@@ -1,9 +1,9 @@
-"""One OpenTelemetry span for each attempt."""
+"""What tracing libraries are told, if the app uses them: OpenTelemetry of each attempt, and Sentry of exceptions."""
 
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 
 from cronkit.definitions.context import Context
@@ -36,3 +36,10 @@ def span(ctx: Context) -> Iterator[None]:
         finally:
             if ctx.signal.aborted:
                 one.set_status(trace.StatusCode.ERROR, ctx.signal.reason)
+
+
+def tell_sentry(error: BaseException, extra: dict[str, object]) -> None:
+    """From its version 3, it makes no events of log records unless asked. It drops an exception that it already has."""
+    if sentry := sys.modules.get("sentry_sdk"):
+        with suppress(Exception):
+            sentry.capture_exception(error, extras=extra)

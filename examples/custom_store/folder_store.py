@@ -129,6 +129,14 @@ class FolderStore:
         self._load()  # Refuses a newer format.
         return []
 
+    def raise_format(self, revision: int) -> bool:
+        with self._locked() as folder:
+            contents = self._load()
+            if contents.format < FORMAT and contents.revision == revision:
+                contents.format = FORMAT
+                self._save(contents, folder)
+            return contents.format == FORMAT
+
     def close(self) -> None:
         """Nothing stays open between calls."""
 

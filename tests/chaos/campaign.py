@@ -136,9 +136,16 @@ class Campaign:
         is_stuck = any(judge.not_resumed(self._rig.marks.attempts(), JOBS, since))
         return not is_stuck and not client.app.tasks.count(status=["pending", "running"])
 
+    def _untold(self, until):
+        """Jobs go on failing after that, and the last kill leaves nobody to tell."""
+        failures = dict(judge.failed_runs(self._rig.client.histories()))
+        self._result.figures["failed runs judged"] = sum(at <= until + self._boot_time for at in failures.values())
+        return list(judge.untold_failures(failures.items(), self._rig.marks.told(), until + self._boot_time))
+
     def _judge_the_rest(self, began, ended):
         rig, client, result = self._rig, self._rig.client, self._result
         self._wait(lambda: self._is_calm(ended))
+        self._wait(lambda: client.read_ends() or not self._untold(ended))
         for replica in rig.replicas:
             replica.kill("all")
         client.read_ends()
@@ -150,6 +157,7 @@ class Campaign:
             *judge.failed_for_neighbours(healthy, [task for task in tasks if task.name != "crashing-task"], CRASH_CODE),
             *judge.unaccounted_ticks(attempts, accounts),
             *judge.unfinished_tasks(attempts, tasks, rig.erasures),
+            *self._untold(ended),
             *judge.not_resumed(attempts, JOBS, ended),
             *judge.too_little(attempts, NAMES, result.faults.total(), began, ended),
         ]

@@ -14,9 +14,9 @@ class Job(NamedTuple):
     options: dict
 
     def schedule(self, version):
-        """The versions spell a schedule differently, so that every deploy edits every job."""
-        period = self.periods[version - 1]
-        return period and (f"@every {period}s" if version == 1 else f"*/{period} * * * * *")
+        """Where the versions spell it differently, only the newest deploy's runners take the job."""
+        period, is_respelt = self.periods[version - 1], version == 2 and self.behaviour in ("polite", "flaky")
+        return period and (f"*/{period} * * * * *" if is_respelt else f"@every {period}s")
 
 
 JOBS = {

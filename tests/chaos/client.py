@@ -91,6 +91,12 @@ class Client:
                 task.attempts = info.attempts
                 self._copy_task(info)
 
+    def histories(self):
+        """By the job's name or the task's id."""
+        jobs = {name: list(self.entries.get(name, {}).values()) for name in JOBS}
+        tasks = self.tasks.items()
+        return jobs | {id: [*task.attempts, *self.entries.get(task.subject, {}).values()] for id, task in tasks}
+
     def describe(self):
         """The copied history, for whoever reads the evidence."""
         return "".join(

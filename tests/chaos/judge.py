@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 CLOCK_SLACK = 0.1
 ENDS = {"ok", "failed", "cancelled", "expired"}
+FAILURES = {"failed", "timed_out", "lost", "interrupted"}
 
 
 class Violation(NamedTuple):
@@ -158,6 +159,22 @@ def failed_for_neighbours(histories, tasks, crash_code):
         for entry in task.attempts:
             if _is_for_a_neighbour(entry, crash_code) and entry.retry_at != entry.finished_at and not task.cancelled:
                 yield Violation("neighbour", f"{task.subject} paid a retry for attempt {entry.attempt}: {entry.error}")
+
+
+def failed_runs(histories):
+    """Each as the hook would name it, with when it ended. A result that came after its attempt was lost ends no run."""
+    for subject, entries in histories.items():
+        lost = {entry.fence for entry in entries if entry.status == "lost"}
+        for entry in entries:
+            if entry.status in FAILURES and not entry.retry_at and (entry.status == "lost" or entry.fence not in lost):
+                tick = round(entry.scheduled_at.timestamp() * 1000)
+                yield (subject, tick, entry.attempt), entry.finished_at.timestamp()
+
+
+def untold_failures(failures, told, until):
+    for run, ended in failures:
+        if ended <= until and run not in told:
+            yield Violation("untold", f"{run[0]}: attempt {run[2]} of tick {run[1]} never reached the failure hook")
 
 
 def idle(attempts, names):

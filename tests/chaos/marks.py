@@ -60,7 +60,13 @@ def marked(ctx, task=None):
 class Reader:
     def __init__(self, path):
         self._path, self._offset, self._attempts = path, 0, {}
+        self._told = set()
         path.touch()
+
+    def told(self):
+        """The calls of the `failure` hook that have ended: the job or the task's id, the tick and the attempt."""
+        self.attempts()
+        return self._told
 
     def attempts(self):
         """All so far, in the order that they started."""
@@ -71,6 +77,9 @@ class Reader:
             self._offset += len(line) + 1
             # A kill can cut a write short at a page's end, and the next mark then follows on the same line.
             token, what, at, *facts = json.loads(line[line.rindex(b"[") :])
+            if what == "told":
+                self._told.add(tuple(facts))
+                continue
             if what == "start":
                 self._attempts[token] = Attempt(*facts, started=at, last_seen=at)
             attempt = self._attempts[token]

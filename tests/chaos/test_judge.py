@@ -1,4 +1,5 @@
 import random
+from datetime import UTC, datetime
 from types import SimpleNamespace
 
 import pytest
@@ -152,3 +153,16 @@ def test_only_steady_growth_fails_the_soak(memory, level):
     samples = [Sample(runs, memory(runs), 0, 0, 0) for runs in range(1000, 100_001, 1000)]
 
     assert is_level(samples, "memory") == level
+
+
+def test_a_failed_run_that_never_reached_the_hook_is_found():
+    def entry(tick, status, fence, retry_at=None):
+        at = datetime.fromtimestamp(tick, UTC)
+        return SimpleNamespace(
+            status=status, fence=fence, retry_at=retry_at, scheduled_at=at, finished_at=at, attempt=1
+        )
+
+    history = [entry(1, "failed", 1), entry(2, "lost", 2), entry(3, "lost", 3, retry_at=4), entry(3, "failed", 3)]
+    failures = list(judge.failed_runs({"job": [*history, entry(4, "ok", 4), entry(9, "failed", 5)]}))
+    (violation,) = judge.untold_failures(failures, {("job", 1000, 1)}, until=5)
+    assert "tick 2000" in violation.detail

@@ -43,6 +43,7 @@ def test_status_fits_80_columns_and_cuts_no_name(cronkit, world):
 
 def test_check_names_what_is_wrong(cronkit, world):
     world.declare("billing", "broken")
+    world.runner(["billing", "broken", "late"])
     assert cronkit("status", "--check").code == 0
     world.declare("late", schedule="@every 1s", ago=HOUR)
     world.run("billing", "lost")
@@ -83,7 +84,7 @@ def test_steering_says_what_happened(cronkit, world):
     assert "already paused" in cronkit("pause", "billing").out
     assert cronkit("resume", "billing", "--json").json["changed"]
     assert "not running" in cronkit("abort", "billing").out
-    code, out, err = cronkit("trigger", "billing", "--for", "2024-05-01 02:00")
+    code, out, err = cronkit("trigger", "billing", "--for", "2024-05-01 02:00", "--force")
     assert (code, out) == (0, "Triggered billing for 2024-05-01T00:00:00Z.\n")
     assert "No live runner" in err
     world.start("billing")

@@ -108,7 +108,7 @@ def test_an_add_starts_over_if_the_task_finishes_under_it(app, world, monkeypatc
         return found
 
     monkeypatch.setattr(adding, "follow", follow_then_finish)
-    second = app.tasks.add("a", key="k")
+    second = app.tasks.add("a", key="k", delay=0)
     assert (app.tasks.get(first).status, app.tasks.get(second).status) == ("ok", "pending")
     assert app.tasks.get("a", "k").id == second
 

@@ -56,7 +56,7 @@ def test_states_in_order_of_precedence(app, world):
 def test_a_tick_over_a_minute_late_is_overdue_unless_paused_or_dropped(app, world):
     world.declare("late", "paused", "dropped", "rolled back", schedule="@every 1s", ago=2 * MINUTE)
     world.declare("recent", schedule="@every 1s", ago=20_000)
-    world.runner(["rolled back"])
+    world.runner(["rolled back", "recent"])
     app.pause("paused")
     world.send("dropped", events.Drop())
     world.send("rolled back", events.Drop())
@@ -78,12 +78,13 @@ def test_a_dropped_jobs_failure_counts_neither_in_the_check_nor_in_the_survey(ap
 
 def test_a_waiting_trigger_is_not_overdue(app, world):
     world.declare("billing")
-    app.trigger("billing", scheduled_at=datetime(2020, 1, 1, tzinfo=UTC))
+    app.trigger("billing", scheduled_at=datetime(2020, 1, 1, tzinfo=UTC), force=True)
     assert (job(app).triggers, job(app).overdue) == (1, False)
 
 
 def test_only_a_failure_that_ends_the_run_fails_the_check(app, world):
     world.declare("billing")
+    world.runner(["billing"])
     world.run("billing", "failed", backoff=(0,))
     assert app.status().ok
     world.attempt("billing", "timed_out", backoff=(0,))

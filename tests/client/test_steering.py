@@ -52,10 +52,10 @@ def test_a_full_queue_of_triggers_is_an_error(app, world):
 
 
 def test_waiting_gives_the_last_attempt_of_its_own_run(app, world):
-    app.trigger("billing", scheduled_at=TICK)
+    app.trigger("billing", scheduled_at=TICK, force=True)
     world.start("billing")
     with ThreadPoolExecutor() as pool:
-        waiting = pool.submit(app.trigger, "billing", wait=True, scheduled_at=TICK)
+        waiting = pool.submit(app.trigger, "billing", wait=True, scheduled_at=TICK, force=True)
         wait_until(lambda: world.stored("billing").record.triggers)
         world.finish("billing", "ok")
         world.attempt("billing", "failed", error="first", backoff=(0,))

@@ -28,10 +28,10 @@ class World:
     def put(self, row):
         assert not self.store.swap([Write(row.key, self.store.read([row.key])[1][0], row)])[1]
 
-    def runner(self, jobs=(), handlers=(), *, ago=-HOUR, id=RUNNER):
+    def runner(self, jobs=(), handlers=(), *, ago=-HOUR, id=RUNNER, **fields):
         """By default it stays live however slow the test is."""
         seen = self.now() - ago
-        entry = Runner(id, "web-1", 41, "jobs", seen - 5000, seen, digest(jobs), list(handlers))
+        entry = Runner(id, "web-1", 41, "jobs", seen - 5000, seen, digest(jobs), list(handlers), **fields)
         self.put(new_row(runner_key(id), encode(entry), ((RUNNERS, 0),)))
         self.put(new_row(declared_key(id), encode(list(jobs))))
 
@@ -58,6 +58,12 @@ class World:
 
     def progress(self, subject, done, total):
         self.send(subject, events.Renew(self.stored(subject).record.fence, (done, total)))
+
+    def hang(self, subject):
+        if not self.stored(subject).record.task:
+            self.app.trigger(subject)
+        self.start(subject)
+        self.send(subject, events.Renew(self.stored(subject).record.fence, warn_after=1), ago=-1)
 
     def finish(self, subject, status="ok", *, ago=0, **outcome):
         run = self.stored(subject).record.run

@@ -8,6 +8,7 @@ from cronkit import App, UsageError
 from cronkit.dashboard import create_dashboard
 from cronkit.durations import HOUR, MINUTE
 from cronkit.policy import events
+from cronkit.policy.runners import Conflict
 from tests.client.world import RUNNER, World
 
 
@@ -37,10 +38,15 @@ def test_the_survey_agrees_with_status_on_every_store(store_url):
         app.pause("late-paused")
         world.send("late-dropped", events.Drop())
         world.damage("garbled")
+        world.declare("hung", "abandoned")
+        world.runner(["hung", "abandoned"], id="other", conflicts=(Conflict("shop", "v1", ("fine",), True),))
+        world.hang("hung")
+        app.trigger("abandoned")
+        world.send("abandoned", events.Wake("dead"))
         jobs, survey = app.status().jobs, app.survey()
-        assert survey.total == 10
+        assert survey.total == 12
         for condition, count in survey.counts.items():
-            wanted = [job.name for job in jobs if job.state == condition or getattr(job, condition, False) is True]
+            wanted = [job.name for job in jobs if job.state == condition or condition in job.problems]
             found = app.survey(only=condition)
             assert wanted
             assert [job.name for job in found.jobs] == wanted
@@ -106,7 +112,7 @@ def test_tasks_are_filtered_and_paged(client, app, world):
     assert listed("/tasks") == sorted([*ids, stray, failed])
     assert listed("/tasks?tag=team=t1&status=pending&name=mail") == sorted(ids[1::2])
     assert listed("/tasks?status=failed") == [failed]
-    assert "fax has 1 task waiting: no live runner" in text_of(client.get("/tasks"))
+    assert "fax : waiting: no live runner" in text_of(client.get("/tasks"))
     assert '"to": "Oslo"' in text_of(client.get("/task", params={"id": stray}))
     assert "no address" in client.get("/task", params={"id": failed}).text
     assert RUNNER in client.get("/runners").text

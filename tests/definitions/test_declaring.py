@@ -1,6 +1,7 @@
 import re
 import subprocess
 import sys
+import types
 from pathlib import Path
 from textwrap import dedent
 
@@ -101,3 +102,46 @@ def test_importing_and_declaring_open_nothing_and_start_no_thread(tmp_path):
     done = subprocess.run([sys.executable, "-c", dedent(script)], cwd=tmp_path, capture_output=True, text=True)
     assert done.stdout == "[] 1 []\n", done.stderr
     assert not list(tmp_path.iterdir())
+
+
+DECORATED = """
+import contextlib, functools
+from cronkit import App
+
+app = App()
+
+def plain(fn):
+    return lambda: fn()
+
+@contextlib.contextmanager
+def atomic():
+    yield
+
+@atomic()
+@functools.cache
+@app.cron("above", "@daily")
+def above(): ...
+
+@plain
+@app.task("handler")
+def handler(): ...
+
+@app.cron("twice", "@hourly")
+@app.cron("below", "@daily")
+@atomic()
+def below(): ...
+
+for name in "ab":
+    @app.cron(name, "@daily")
+    def redefined(): ...
+
+app.add_job("unwrapped", "@daily", below.__wrapped__)
+"""
+
+
+def test_a_decorator_above_ours_is_pointed_out(monkeypatch):
+    monkeypatch.setitem(sys.modules, "decorated", module := types.ModuleType("decorated"))
+    exec(DECORATED, vars(module))
+    above, handler = module.app.check().warnings
+    assert above.startswith("'above'") and "Put @cron on top" in above
+    assert handler.startswith("'handler'") and "Put @app.task on top" in handler

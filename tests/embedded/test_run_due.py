@@ -9,6 +9,7 @@ import time_machine
 
 from cronkit import App, StoreUnavailable, UsageError
 from tests.embedded.tools import Resources
+from tests.support import wait_until
 
 
 # Early in a minute, since a tick that came during the run would be skipped.
@@ -124,3 +125,19 @@ def test_overlapping_calls_leave_no_wrappers_piled_on_the_loop(app):
         assert depths[-1] == depths[-2] == depths[-3]
 
     asyncio.run(main())
+
+
+def test_jobs_that_are_served_once_need_no_runner_between_calls_until_one_that_stays_has_had_them(app):
+    def after_ten_minutes():
+        with time_machine.travel(time.time() + 600):
+            return app.status().jobs[0].problems
+
+    app.add_job("job", "@every 3650d", lambda: None)
+    app.run_due()
+    assert after_ten_minutes() == []
+    with app.running():
+        wait_until(lambda: after_ten_minutes() == ["no_runner"])
+        app.run_due()
+    assert after_ten_minutes() == ["no_runner"]
+    app.run_due()
+    assert after_ten_minutes() == []

@@ -3,6 +3,7 @@
 import shutil
 import signal
 
+from cronkit.stores import FORMAT
 from tests.faults.rig import DATA_LOST, ROWS, STORE_DOWN, Rig, assert_asleep
 from tests.support import wait_until
 from tests.support.redis import RedisServer
@@ -178,7 +179,7 @@ def test_a_store_of_a_newer_format_is_refused_and_left_untouched(fleet, redis_se
     fleet.write("ticker()")
     running = fleet.start("--grace", "1s")
     fleet.wait_for_result("tick")
-    redis_server.call("HSET", ROWS, "\0format", 2)
+    redis_server.call("HSET", ROWS, "\0format", FORMAT + 1)
     before = dump()
     running.wait_for_log(STORE_DOWN)
     for command in (["run", "jobs:app"], ["status"]):

@@ -1,10 +1,7 @@
-import json
 import re
 import socket
-import threading
 import time
 import urllib.request
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -33,6 +30,8 @@ def test_metrics_cover_outcomes_ticks_and_backlog_and_every_alert_rule(tmp_path,
             @cron("bad", "* * * * * *")
             def bad(): raise ValueError
 
+            app.add_job("hung", between("1h", "2h"), lambda: time.sleep(600), warn_after=0.1)
+
             @app.task("send")
             def send(): pass
         """)
@@ -49,11 +48,16 @@ def test_metrics_cover_outcomes_ticks_and_backlog_and_every_alert_rule(tmp_path,
             ("cronkit_pending_tasks", "nobody"),
             ("cronkit_oldest_due_task_seconds", "nobody"),
             ("cronkit_store_up",),
+            ("cronkit_problem", "bad", "failed"),
+            ("cronkit_problem", "hung", "stuck"),
+            ("cronkit_stuck", "hung"),
         }
         wait_until(lambda: wanted <= {key for key, value in scrape(port).items() if value > 0}, 20)
         samples = scrape(port)
         assert samples["cronkit_duration_seconds_sum", 'slow "one"'] >= 1.2
         assert not any(label in output for key in samples for label in key if len(label) > 20 for output in added)
+        in_status = {(job.name, problem) for job in fleet.app.status().jobs for problem in job.problems}
+        assert {key[1:] for key in samples if key[0] == "cronkit_problem"} == in_status
         in_rules = set(re.findall(r"cronkit_\w+", (EXAMPLES / "alerts.yml").read_text()))
         assert in_rules <= {key[0] for key in samples}
 
@@ -67,24 +71,6 @@ def test_a_metrics_port_in_use_is_refused(tmp_path, sqlite_url):
         result = fleet.cli("run", "jobs", "--metrics-port", str(taken.getsockname()[1]))
     assert result.returncode == 2
     assert "Choose another --metrics-port" in result.stderr
-
-
-def test_the_webhook_example_reports_a_failure(tmp_path, sqlite_url):
-    posted = []
-
-    class Webhook(BaseHTTPRequestHandler):
-        def do_POST(self):
-            posted.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            self.send_response(204)
-            self.end_headers()
-
-    with HTTPServer(("127.0.0.1", 0), Webhook) as server, Fleet(tmp_path, sqlite_url) as fleet:
-        threading.Thread(target=server.handle_request, daemon=True).start()
-        env = {"FAILURE_WEBHOOK": f"http://127.0.0.1:{server.server_port}"}
-        fleet.start(target=str(EXAMPLES / "webhook.py"), env=env)
-        wait_until(lambda: fleet.cli("trigger", "backup").returncode == 0, 30)
-        (body,) = wait_until(lambda: posted)
-    assert (body["job"], body["status"], body["error"]) == ("backup", "failed", "OSError: the backup volume is full")
 
 
 def test_the_overdue_metric_agrees_with_status(tmp_path, sqlite_url):

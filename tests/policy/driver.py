@@ -37,13 +37,14 @@ class Driver:
     def __init__(self, record, backoff=None, lease=None):
         self.record, self.lease = record, lease
         self.backoff = None if backoff is None else tuple(delay * 1000 for delay in backoff)
-        self.history, self.reported = [], []
+        self.history, self.reported, self.alerts = [], [], []
 
     def send(self, event, at):
         if decision := checked(self.record, event, ms(at)):
             self.record = decision.record
             self.history += decision.history
             self.reported += decision.to_report
+            self.alerts += filter(None, [decision.alert])
         return decision
 
     def wake(self, at, runner="a"):
@@ -51,12 +52,14 @@ class Driver:
         decision = self.send(events.Wake(runner, self.backoff, self.lease), at)
         return seconds(self.record.run.tick) if decision and decision.started else None
 
-    def renew(self, at):
-        return self.send(events.Renew(self.record.fence), at)
+    def renew(self, at, **fields):
+        return self.send(events.Renew(self.record.fence, **fields), at)
 
-    def finish(self, at, status="ok", *, fence=None, sent=None, **fields):
+    def finish(self, at, status="ok", *, fence=None, sent=None, started=None, **fields):
         fields = {"backoff": self.backoff} | fields
-        return self.send(events.Finish(fence or self.record.fence, status, ms(at), ms(at), **fields), sent or at)
+        return self.send(
+            events.Finish(fence or self.record.fence, status, ms(started or at), ms(at), **fields), sent or at
+        )
 
     def run(self, at, status="ok"):
         tick = self.wake(at)
@@ -92,5 +95,5 @@ def task_record(at=0, schedule=None, args=b"{}", **options):
     return Record("handler", plan, first_tick(plan, ms(at)), Task("id", args, T0))
 
 
-def task(at=0, schedule=None, *, backoff=None, **options):
-    return Driver(task_record(at, schedule, **options), backoff)
+def task(at=0, schedule=None, *, backoff=None, lease=None, **options):
+    return Driver(task_record(at, schedule, **options), backoff, lease)

@@ -50,7 +50,7 @@ def test_interrupted_moves_on_at_once_and_costs_no_retry():
 
 @pytest.mark.parametrize(
     ("schedule", "lease"),
-    [("@every 1s", 10), ("* * * * *", 10), ("*/5 * * * *", 50), ("@daily", 300), ("@manual", 300), (None, 30)],
+    [("@every 1s", 10), ("* * * * *", 45), ("*/5 * * * *", 225), ("@daily", 300), ("@manual", 300), (None, 45)],
 )
 def test_default_lease(schedule, lease):
     assert lease_length(Plan(schedule), None) == lease * 1000
@@ -69,7 +69,7 @@ def test_a_lease_is_renewed_and_never_shortened():
 
 
 def test_a_lease_that_ends_is_a_lost_attempt_and_is_retried():
-    j = job(backoff=[2])
+    j = job(backoff=[2], lease=10_000)
     j.wake(60)
     first = j.record.fence
     assert (j.wake(70, "b"), j.record.last.status, j.record.last.runner, j.wake(72, "b")) == (None, "lost", "a", 60)
@@ -122,7 +122,7 @@ def test_a_result_stored_after_an_outage_does_not_skip_later_ticks():
 
 @pytest.fixture
 def reaped():
-    j = job(backoff=[5])
+    j = job(backoff=[5], lease=10_000)
     j.wake(60)
     j.wake(70, "b")
     return j

@@ -1,13 +1,19 @@
 """After the store lost data."""
 
+from functools import partial
 from itertools import permutations
 
 import pytest
 
-from cronkit.policy.events import HandBack, Pause, Restore, Resume, Trigger
+from cronkit.policy import events
+from cronkit.policy.events import HandBack, Pause, Resume, Trigger
 from cronkit.policy.records import Record
 from cronkit.policy.recovery import is_behind
-from tests.policy.driver import Driver, job, ms
+from tests.policy import driver
+from tests.policy.driver import Driver, ms
+
+job = partial(driver.job, lease=10_000)
+Restore = partial(events.Restore, lease=10_000)
 
 
 def emptied(j):

@@ -140,7 +140,7 @@ def test_a_replacement_that_never_ran_is_not_ok():
 
 
 def test_a_late_success_turns_failed_into_ok():
-    t = task()
+    t = task(lease=30_000)
     t.wake(0)
     t.wake(30, "b")
     assert t.record.task_status == "failed"
@@ -150,7 +150,7 @@ def test_a_late_success_turns_failed_into_ok():
 
 @pytest.mark.parametrize(("retried", "status"), [(False, "expired"), (True, "pending")])
 def test_a_late_success_says_nothing_about_a_replacement(retried, status):
-    t = task(backoff=[100])
+    t = task(backoff=[100], lease=30_000)
     t.wake(0)
     t.wake(30, "b")
     t.send(Replace(task_record(31, expires=1000)), 31)

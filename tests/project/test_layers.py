@@ -10,7 +10,19 @@ ROOT = Path(__file__).parents[2]
 PACKAGE = ROOT / "cronkit"
 TREES = {path.relative_to(PACKAGE).with_suffix("").parts: ast.parse(path.read_text()) for path in PACKAGE.rglob("*.py")}
 LAYERS = [
-    *("errors", "text", "durations", "uptime", "schedules", "definitions", "policy", "stores", "storage", "worker"),
+    *(
+        "errors",
+        "text",
+        "durations",
+        "uptime",
+        "projects",
+        "schedules",
+        "definitions",
+        "policy",
+        "stores",
+        "storage",
+        "worker",
+    ),
     *("runner", "client", "application", "testing", "__init__", "contrib", "sources", "launch", "display"),
     *("dashboard", "cli", "__main__"),
 ]

@@ -80,7 +80,7 @@ def test_a_failure_is_heard_though_workers_die(fleet):
                 os._exit(1)
     """)
     fleet.ready()
-    for name, calls in [("crash", 1), ("fail", 2), ("poison", 2), ("crash", 2)]:
+    for name, calls in [("crash", 1), ("fail", 2), ("poison", 3), ("crash", 2)]:
         fleet.trigger(name)
         last = fleet.wait_for(calls, "failure", name=name)[-1]
         if name == "poison":
@@ -88,5 +88,14 @@ def test_a_failure_is_heard_though_workers_die(fleet):
         elif name == "fail":
             fleet.trigger("fail")
             fleet.wait_for(3, "failure", name="fail")
-    assert [one.name for one in fleet.marks()] == ["crash", "fail", "fail", "fail", "poison", "poison", "crash"]
+    assert [one.name for one in fleet.marks()] == [
+        "crash",
+        "fail",
+        "fail",
+        "fail",
+        "poison",
+        "poison",
+        "poison",
+        "crash",
+    ]
     assert fleet.marks()[0].status == "lost"

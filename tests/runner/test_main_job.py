@@ -96,7 +96,7 @@ def test_options_and_context(fleet):
     """)
     runner, tick = fleet.ready(), datetime(2020, 1, 1, tzinfo=UTC)
     for _ in range(2):
-        fleet.app.trigger("context", scheduled_at=tick, wait=True)
+        fleet.app.trigger("context", scheduled_at=tick, wait=True, force=True)
         fleet.app.trigger("fresh", wait=True)
     first, second = fleet.marks("context")
     assert (first.name, first.tick, first.attempt, first.zone) == ("context", tick.timestamp(), 1, "Asia/Tokyo")

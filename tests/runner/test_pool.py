@@ -16,7 +16,9 @@ from cronkit.worker.protocol import Spec
 
 def placed(schedule="* * * * *", *, backoff=None, timeout=None, isolate=False):
     plan = schedule and Plan(schedule)
-    return placement_of(Spec("name", plan, backoff, None, timeout, isolate, True, False, 1, None), 30_000)
+    return placement_of(
+        Spec("name", plan, backoff, None, timeout, isolate, True, False, 1, None, None, None, "", 0), 30_000
+    )
 
 
 MINUTELY, NIGHTLY, TIMED, ISOLATED, TASK = (

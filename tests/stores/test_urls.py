@@ -7,13 +7,15 @@ from hypothesis import strategies as st
 
 from cronkit.errors import UsageError
 from cronkit.stores import open_store, redact, resolve_namespace, resolve_url
+from cronkit.stores.hosting import _PLATFORMS
 from cronkit.stores.suite.base import insert, row
-from cronkit.stores.urls import _PLATFORMS
+
+VARIABLES = {variable: platform for platform, variables in _PLATFORMS.items() for variable in variables}
 
 
 @pytest.fixture(autouse=True)
 def no_platform(monkeypatch):
-    for variable in _PLATFORMS:
+    for variable in VARIABLES:
         monkeypatch.delenv(variable, raising=False)
 
 
@@ -82,7 +84,7 @@ def test_the_url_is_the_explicit_one_else_the_environments_else_a_file(tmp_path,
     assert (resolve_url(None), resolve_url("redis://explicit")) == ("redis://environment", "redis://explicit")
 
 
-@pytest.mark.parametrize(("variable", "platform"), _PLATFORMS.items())
+@pytest.mark.parametrize(("variable", "platform"), VARIABLES.items())
 def test_the_default_file_is_refused_where_each_replica_would_get_its_own(monkeypatch, variable, platform):
     monkeypatch.setenv(variable, "1")
     with pytest.raises(UsageError, match=f"{platform}.*redis://.*sqlite:///"):

@@ -1,23 +1,42 @@
 """Reading the status of jobs, tasks and runners."""
 
-from collections.abc import Container
 from functools import lru_cache
 from itertools import islice
 
 from cronkit.client.checks import check_count
 from cronkit.client.jobs.lookup import read_job, require_data
-from cronkit.client.results import Attempt, Backlog, Damaged, JobStatus, RunnerStatus, Running, Status, moment_or_none
+from cronkit.client.results import (
+    Attempt,
+    Backlog,
+    Clash,
+    Damaged,
+    JobStatus,
+    RunnerStatus,
+    Running,
+    Status,
+    moment_or_none,
+    seconds_or_none,
+)
 from cronkit.definitions.context import moment
 from cronkit.definitions.definition import check_name
 from cronkit.errors import DamagedRecord
 from cronkit.policy.records import Record
 from cronkit.policy.runners import Runner
-from cronkit.policy.status import is_failed, is_overdue, is_retired, next_run_time, state_of
+from cronkit.policy.status import (
+    Fleet,
+    HandlerTally,
+    handler_problems,
+    is_retired,
+    job_problems,
+    next_run_time,
+    state_of,
+)
 from cronkit.schedules import parse_schedule
 from cronkit.storage.access import scan_all
-from cronkit.storage.layout import JOB, JOBS, OPEN, split_status_label, status_label
+from cronkit.storage.layout import JOB, JOBS
 from cronkit.storage.rows import load
-from cronkit.storage.runners import declared_jobs, handlers_of, live_runners
+from cronkit.storage.runners import read_fleet
+from cronkit.storage.tallies import tally_handlers
 from cronkit.stores import BATCH, Row, Store
 
 LARGEST_PAGE = 1_000_000
@@ -32,22 +51,24 @@ def read_status(store: Store, namespace: str, job: str | None, limit: int | None
     else:
         now, row = read_job(store, job)
         rows, cursor = [row], None
-    runners = live_runners(store, now)
-    declared = declared_jobs(store, runners)
+    fleet = read_fleet(store, now)
     jobs, damaged = [], []
     for row in rows:
         name = row.key.removeprefix(JOB)
         try:
-            jobs.append(job_status(load(row).record, name in declared, now))
+            jobs.append(job_status(load(row).record, fleet))
         except DamagedRecord as error:
             damaged.append(Damaged(name, str(error)))
     total = store.tally(JOBS).get(JOBS)
+    tasks = read_backlogs(store, fleet) if job is None else []
+    clashes = [clash for clash in clashes_of(fleet) if job is None or job in clash.names]
     return Status(
         jobs=jobs,
         damaged=damaged,
-        tasks=_backlogs(store, handlers_of(runners), now) if job is None else [],
-        runners=[_runner_status(runner) for runner in runners],
-        ok=not damaged and not any(one.failed or one.overdue for one in jobs),
+        tasks=tasks,
+        runners=[_runner_status(runner) for runner in fleet.live.values()],
+        clashes=clashes,
+        ok=not (damaged or clashes or any(one.problems for one in jobs) or any(one.problems for one in tasks)),
         total_jobs=total.count if total else 0,
         cursor=cursor,
         store=store.name,
@@ -56,28 +77,36 @@ def read_status(store: Store, namespace: str, job: str | None, limit: int | None
     )
 
 
-def job_status(record: Record, has_runner: bool, now: int) -> JobStatus:
-    schedule = record.plan.schedule or "@manual"
+def job_status(record: Record, fleet: Fleet) -> JobStatus:
+    schedule, now, problems = record.plan.schedule or "@manual", fleet.now, job_problems(record, fleet)
     return JobStatus(
         name=record.name,
         schedule=schedule,
         tz=record.plan.tz,
         description=_in_words(schedule),
-        state=state_of(record, has_runner),
-        next_run_at=None if is_retired(record, has_runner) else moment_or_none(next_run_time(record, now)),
+        state=state_of(record, fleet),
+        next_run_at=None if is_retired(record, fleet) else moment_or_none(next_run_time(record, now)),
         last_success_at=moment_or_none(record.last_success),
         skipped=record.skipped,
         missed=record.missed,
         last_run=Attempt.of(record.last) if record.last else None,
-        running=Running.of(record.run),
+        running=Running.of(record.run, fleet),
         triggers=len(record.triggers),
         paused=record.paused,
-        has_runner=has_runner,
+        has_runner=record.name in fleet.jobs,
         dropped_at=moment_or_none(record.dropped),
-        overdue=is_overdue(record, has_runner, now),
-        failed=is_failed(record, has_runner),
+        overdue="overdue" in problems,
+        failed="failed" in problems,
         has_leftovers=now < record.kept_until,
         capture=record.plan.capture,
+        stuck="stuck" in problems,
+        problems=problems,
+        failure=Attempt.of(record.failure) if record.failure and "failed" in problems else None,
+        consecutive_failures=record.failures,
+        held_until=moment(record.held_until) if now < record.held_until else None,
+        warn_after=seconds_or_none(record.plan.warn_after),
+        heartbeat=record.plan.has_heartbeat,
+        app=record.app,
     )
 
 
@@ -97,23 +126,31 @@ def _page_of_jobs(store: Store, limit: int | None, cursor: str | None) -> tuple[
     return rows[:limit], rows[limit].key.removeprefix(JOB) if len(rows) > limit else None
 
 
-def _backlogs(store: Store, live_handlers: Container[str], now: int) -> list[Backlog]:
-    tallies = store.tally(OPEN)
-    backlogs = []
-    for name in sorted({split_status_label(label)[1] for label in tallies}):
-        pending, running = tallies.get(status_label("pending", name)), tallies.get(status_label("running", name))
-        first = (pending.first or now) if pending else None  # A task that is wanted at once is filed at zero.
-        backlogs.append(
-            Backlog(
-                name=name,
-                pending=pending.count if pending else 0,
-                running=running.count if running else 0,
-                next_run_at=moment_or_none(first),
-                oldest_due_at=moment(first) if first is not None and first <= now else None,
-                has_runner=name in live_handlers,
-            )
-        )
-    return backlogs
+def read_backlogs(store: Store, fleet: Fleet) -> list[Backlog]:
+    """Of the handlers with unfinished tasks or a problem."""
+    backlogs = (_backlog(name, tally, fleet) for name, tally in tally_handlers(store, fleet.now).items())
+    return [one for one in backlogs if one.pending or one.running or one.problems]
+
+
+def _backlog(name: str, tally: HandlerTally, fleet: Fleet) -> Backlog:
+    due = tally.next_due
+    return Backlog(
+        name=name,
+        pending=tally.pending,
+        running=tally.running,
+        next_run_at=moment_or_none(due),
+        oldest_due_at=moment(due) if due is not None and due <= fleet.now else None,
+        has_runner=name in fleet.handlers,
+        stuck=tally.stuck,
+        failing=tally.failing,
+        failed=tally.failed,
+        last_failed_at=moment_or_none(tally.last_failed),
+        problems=handler_problems(name, tally, fleet),
+    )
+
+
+def clashes_of(fleet: Fleet) -> list[Clash]:
+    return [Clash(conflict.app, runner.app, list(conflict.names)) for runner, conflict in fleet.clashes]
 
 
 def _runner_status(runner: Runner) -> RunnerStatus:

@@ -1,11 +1,11 @@
 """Putting a job through an operator's event, and waiting for a triggered run."""
 
 import time
-from datetime import datetime
+from datetime import date
 
-from cronkit.client.checks import instant_ms
 from cronkit.client.jobs.history import read_history
 from cronkit.client.jobs.lookup import has_runner, read_job
+from cronkit.client.jobs.reruns import tick_to_rerun
 from cronkit.client.jobs.status import job_status
 from cronkit.client.results import Attempt, Steered, Triggered
 from cronkit.definitions.context import moment
@@ -18,6 +18,7 @@ from cronkit.policy.steering import trigger_tick
 from cronkit.storage.access import apply
 from cronkit.storage.layout import JOB
 from cronkit.storage.rows import load
+from cronkit.storage.runners import read_fleet
 from cronkit.stores import Store
 
 LONGEST_WAIT_FOR_RUNNER = RUNNER_TIMEOUT
@@ -30,14 +31,14 @@ _SLOWEST_POLL_SECONDS = 0.25
 def steer(store: Store, job: str, event: RecordEvent) -> Steered:
     now, _ = read_job(store, job)
     record, changed = _apply(store, job, event)
-    return Steered(job_status(record, has_runner(store, job, now), now), changed)
+    return Steered(job_status(record, read_fleet(store, now)), changed)
 
 
-def trigger(store: Store, job: str, wait: bool, scheduled_at: datetime | None) -> Triggered:
-    tick = None if scheduled_at is None else instant_ms(scheduled_at, "scheduled_at")
-    now, _ = read_job(store, job)
-    if tick is None:
-        tick = trigger_tick(now)
+def trigger(store: Store, job: str, wait: bool, scheduled_at: date | None, force: bool) -> Triggered:
+    now, row = read_job(store, job)
+    tick = (
+        trigger_tick(now) if scheduled_at is None else tick_to_rerun(store, load(row).record, scheduled_at, force, now)
+    )
     record, _ = _apply(store, job, Trigger(tick))
     if tick not in record.triggers:
         raise CronkitError(

@@ -7,21 +7,21 @@ from msgspec import Struct
 
 from cronkit.client.checks import check_count
 from cronkit.client.jobs.lookup import require_data
-from cronkit.client.jobs.status import job_status
-from cronkit.client.results import Attempt, Damaged, JobStatus
+from cronkit.client.jobs.status import clashes_of, job_status, read_backlogs
+from cronkit.client.results import Attempt, Backlog, Clash, Damaged, JobStatus
 from cronkit.definitions.context import moment
 from cronkit.definitions.definition import choose
 from cronkit.errors import DamagedRecord, UsageError
 from cronkit.policy.records import Record
-from cronkit.policy.status import JobState, is_failed, is_overdue, state_of
+from cronkit.policy.status import JobState, Problem, job_problems, state_of
 from cronkit.storage.access import scan_all
 from cronkit.storage.history import read_histories
 from cronkit.storage.layout import JOB, JOBS
 from cronkit.storage.rows import load
-from cronkit.storage.runners import declared_jobs, live_runners
+from cronkit.storage.runners import read_fleet
 from cronkit.stores import BATCH, Store
 
-Condition = Literal["failed", "overdue", JobState]
+Condition = Literal[Problem, JobState]
 CONDITIONS: tuple[Condition, ...] = get_args(Condition)
 RECENT = 20
 _LAST_PAGE = 1_000_000
@@ -40,7 +40,9 @@ class Survey(Struct, frozen=True, kw_only=True):
     matching: int
     total: int
     counts: dict[Condition, int]
-    """Among all jobs, whatever the filters. A job has one state, and may also be failed or overdue."""
+    """Among all jobs, whatever the filters. A job has one state, and may also have problems."""
+    tasks: list[Backlog]
+    clashes: list[Clash]
     live_runners: int
     now: datetime
 
@@ -55,15 +57,15 @@ def read_survey(store: Store, search: str, only: Condition | None, limit: int, p
     stamp = store.read([])[0]
     require_data(store, stamp)
     now, wanted = int(stamp.now), search.casefold()
-    runners = live_runners(store, now)
-    declared = declared_jobs(store, runners)
+    fleet = read_fleet(store, now)
     counts, total = dict.fromkeys(CONDITIONS, 0), 0
     matching: list[Record | Damaged] = []
     for row in scan_all(store, JOBS, None):
         job: Record | Damaged
+        conditions: list[Condition]
         try:
             job = load(row).record
-            conditions = _conditions(job, job.name in declared, now)
+            conditions = [state_of(job, fleet), *job_problems(job, fleet)]
         except DamagedRecord as error:
             job, conditions = Damaged(row.key.removeprefix(JOB), str(error)), ["failed"]
         total += 1
@@ -76,7 +78,7 @@ def read_survey(store: Store, search: str, only: Condition | None, limit: int, p
     shown = matching[(page - 1) * limit : page * limit]
     records = [job for job in shown if isinstance(job, Record)]
     return Survey(
-        jobs=[job_status(record, record.name in declared, now) for record in records],
+        jobs=[job_status(record, fleet) for record in records],
         damaged=[job for job in shown if isinstance(job, Damaged)],
         recent=_recent(store, records),
         page=page,
@@ -84,19 +86,11 @@ def read_survey(store: Store, search: str, only: Condition | None, limit: int, p
         matching=len(matching),
         total=total,
         counts=counts,
-        live_runners=len(runners),
+        tasks=read_backlogs(store, fleet),
+        clashes=clashes_of(fleet),
+        live_runners=len(fleet.live),
         now=moment(now),
     )
-
-
-def _conditions(record: Record, has_runner: bool, now: int) -> list[Condition]:
-    """What `job_status` would say, at a fraction of its cost."""
-    conditions: list[Condition] = [state_of(record, has_runner)]
-    if is_failed(record, has_runner):
-        conditions.append("failed")
-    if is_overdue(record, has_runner, now):
-        conditions.append("overdue")
-    return conditions
 
 
 def _recent(store: Store, records: list[Record]) -> dict[str, list[Attempt]]:

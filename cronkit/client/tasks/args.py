@@ -10,6 +10,7 @@ from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 import msgspec
 
+from cronkit.client.checks import brief
 from cronkit.definitions.definition import Definition
 from cronkit.errors import UsageError
 
@@ -23,18 +24,15 @@ _encode = msgspec.json.Encoder().encode
 def encode_args(args: object, handler: Definition | None) -> bytes:
     if type(args) is not dict:
         if not isinstance(args, Mapping):
-            raise UsageError(f"args is {args!r:.80}: give a mapping from parameter names to values")
+            raise UsageError(f"args is {brief(args)}: give a mapping from parameter names to values")
         args = dict(args)
-    _check_json(args, ())
+    _check_json(args, (), 0)
     try:
         encoded = _encode(args)
     except ValueError as error:  # A lone surrogate, or an integer of thousands of digits.
         raise UsageError(f"args cannot be written as JSON: {error}") from None
     if len(encoded) > MOST_BYTES:
-        raise UsageError(
-            f"args is too large: {len(encoded):,} bytes of JSON, where the limit is {MOST_BYTES // 1024} KiB. "
-            "Store the data elsewhere and pass its id"
-        )
+        raise _too_large(f"{len(encoded):,}")
     if handler:
         handler.parameters.check(args)
         if inspect.isroutine(handler.fn):
@@ -42,22 +40,36 @@ def encode_args(args: object, handler: Definition | None) -> bytes:
     return encoded
 
 
-def _check_json(container: Any, path: tuple[object, ...]) -> None:
-    """Encoders turn dates, sets, bytes and NaN into something else, which the handler would then be given."""
+def _too_large(size: str) -> UsageError:
+    return UsageError(
+        f"args is too large: {size} bytes of JSON, where the limit is {MOST_BYTES // 1024} KiB. "
+        "Store the data elsewhere and pass its id"
+    )
+
+
+def _check_json(container: Any, path: tuple[object, ...], size: int) -> int:
+    """Encoders turn dates, sets, bytes and NaN into something else, which the handler would then be given.
+
+    `size` is a least count of the bytes so far, since shared references can make a small value endless as JSON.
+    """
     if len(path) >= DEEPEST:
         raise UsageError(f"{_spell(path[:1])} is nested too deep: the limit is {DEEPEST} levels")
-    is_object = isinstance(container, dict)
+    is_object, size = isinstance(container, dict), size + 1
     for key, value in container.items() if is_object else enumerate(container):
         if is_object and type(key) is not str:
-            raise UsageError(f"{_spell(path)} has the key {key!r:.80}: JSON keys must be plain text")
+            raise UsageError(f"{_spell(path)} has the key {brief(key)}: JSON keys must be plain text")
+        size += 1 + (len(key) if type(key) is str else 0) + (len(value) if type(value) is str else 0)
+        if size > MOST_BYTES:
+            raise _too_large(f"at least {size:,}")
         if type(value) in _ALWAYS_JSON or (type(value) is float and isfinite(value)):
             continue
         if not isinstance(value, dict | list | tuple):
             raise UsageError(
-                f"{_spell((*path, key))} is {value!r:.80} ({type(value).__name__}), which is not JSON: "
+                f"{_spell((*path, key))} is {brief(value)} ({type(value).__name__}), which is not JSON: "
                 "give text, a finite number, a bool, None, a list or a dict"
             )
-        _check_json(value, (*path, key))
+        size = _check_json(value, (*path, key), size)
+    return size
 
 
 def _spell(path: tuple[object, ...]) -> str:

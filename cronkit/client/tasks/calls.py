@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from itertools import islice
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 import msgspec
 
@@ -34,17 +34,22 @@ from cronkit.errors import StoreUnavailable, UsageError
 from cronkit.policy.events import Cancel
 from cronkit.policy.records import Record
 from cronkit.storage.access import apply, store_time
-from cronkit.storage.adding import NewTask, add_tasks
+from cronkit.storage.adding import Adder, NewTask, add_tasks
 from cronkit.storage.layout import digest, key_of, split_status_label, unique_key
 from cronkit.storage.pointers import follow, read_tasks
 from cronkit.storage.pruning import prune_page
 from cronkit.storage.retrying import retry_task
 from cronkit.storage.rows import batches
-from cronkit.storage.runners import handlers_of, live_runners
-from cronkit.storage.search import FINISHED, count_by_label, count_tasks, find_tasks
+from cronkit.storage.runners import read_fleet
+from cronkit.storage.search import FINISHED, Filter, count_by_label, count_tasks, find_tasks
 from cronkit.stores import BATCH
+from cronkit.worker.current import current
+
+if TYPE_CHECKING:
+    from cronkit.worker.protocol import Start
 
 LARGEST_PAGE = 1000
+_MOST_SEARCHES = 20
 
 
 class Tasks:
@@ -63,14 +68,14 @@ class Tasks:
         If one of the handler's unfinished tasks has the same `key`, the id is that task's.
         """
         new = read_new_task(self._registry, {**options, "name": name})
-        return self._add([new], startup.scope())[0]
+        return self._add([new], startup.scope(), _running_attempt())[0]
 
     def add_many(self, tasks: Iterable[Mapping[str, Any] | Call]) -> builtins.list[str]:
         """Like `add` for each mapping of `name` and its options. All are checked before any is stored."""
         if isinstance(tasks, Mapping | str | Call) or not isinstance(tasks, Iterable):
             raise UsageError(f'add_many got {tasks!r:.80}: give a list of mappings, as in [{{"name": "remind"}}]')
         new_tasks = [self._read_item(index, item) for index, item in enumerate(tasks)]
-        return self._add(new_tasks, startup.scope()) if new_tasks else []
+        return self._add(new_tasks, startup.scope(), _running_attempt()) if new_tasks else []
 
     def _read_item(self, index: int, item: object) -> NewTask:
         try:
@@ -82,14 +87,24 @@ class Tasks:
         except UsageError as error:
             raise type(error)(f"Nothing was stored, because of item {index}. {error}") from None
 
-    def add_within_run(self, run_id: str, calls: Counter[str], name: str | Call, options: Mapping[str, Any]) -> str:
+    def add_within_run(
+        self,
+        run_id: str,
+        calls: Counter[str],
+        name: str | Call,
+        options: Mapping[str, Any],
+        start: "Start | None" = None,
+    ) -> str:
         """`ctx.add_task`. `calls` counts one attempt's calls, so that the next attempt's get the same ids back."""
-        return self._add([read_new_task(self._registry, {**options, "name": name})], (run_id, calls))[0]
+        return self._add([read_new_task(self._registry, {**options, "name": name})], (run_id, calls), start)[0]
 
-    def _add(self, new_tasks: builtins.list[NewTask], scope: startup.Scope | None) -> builtins.list[str]:
+    def _add(
+        self, new_tasks: builtins.list[NewTask], scope: startup.Scope | None, start: "Start | None"
+    ) -> builtins.list[str]:
         """Code that runs again in the same scope finds the tasks that it added the first time."""
+        adder = Adder(start.key, start.fence) if start and start.args is not None else None
         if scope is None:
-            return add_tasks(self._settings.store, new_tasks)
+            return add_tasks(self._settings.store, new_tasks, adder)
         token, calls = scope
         contents = [_content(new) for new in new_tasks]
         with self._counting_calls:
@@ -98,7 +113,7 @@ class Tasks:
                 new.origin = digest(token, content, calls[content])
             reached = {content: calls[content] for content in contents}
         try:
-            return add_tasks(self._settings.store, new_tasks)
+            return add_tasks(self._settings.store, new_tasks, adder)
         except StoreUnavailable:
             with self._counting_calls:  # They may have been stored, so the same call again must find them.
                 calls.subtract([content for content in contents if calls[content] == reached[content]])
@@ -158,22 +173,34 @@ class Tasks:
     ) -> int:
         """Cancel the unfinished tasks that match everything given, aborting those that run. Return how many."""
         event = Cancel("cancelled on request" if reason is None else check_text(reason, "reason", LONGEST_REASON))
-        # Pending comes again, for a task that goes back to wait for a retry while the search is under way.
-        wanted = read_filter(None, name, tags)._replace(statuses=("pending", "running", "pending"))
-        store = self._settings.store
-        records: Iterable[Record]
-        if id is not None:
-            records = [record for record in self._by_id(id) if record.task and key in (None, record.task.key)]
-        elif key is not None:
-            labels = count_by_label(store, wanted.statuses, name)
-            records = self._by_key({split_status_label(label)[1] for label in labels}, key)
-        elif name is not None or wanted.tags:
-            records = (record for _, record in find_tasks(store, wanted))
-        else:
+        # Each comes again, for a task that moves from one to the other while the search is under way.
+        wanted = read_filter(None, name, tags)._replace(statuses=("pending", "running") * 2)
+        if id is None and key is None and name is None and not wanted.tags:
             raise UsageError("An empty filter would cancel every task: give an id, a name, a key or tags")
-        keys = (key_of(record) for record in records if wanted.matches(record))
-        results = (apply(store, set(batch), event, wanted.matches) for batch in batches(keys))
-        return sum(changed for result in results for _, changed in result.values())
+        total = 0
+        for _ in range(_MOST_SEARCHES):
+            count, may_have_added = self._cancel_each(self._to_cancel(id, key, wanted), wanted, event)
+            total += count
+            if not may_have_added:
+                break
+        return total
+
+    def _to_cancel(self, id: str | None, key: str | None, wanted: Filter) -> Iterable[Record]:
+        if id is not None:
+            return [record for record in self._by_id(id) if record.task and key in (None, record.task.key)]
+        if key is not None:
+            labels = count_by_label(self._settings.store, wanted.statuses, wanted.name)
+            return self._by_key({split_status_label(label)[1] for label in labels}, key)
+        return (record for _, record in find_tasks(self._settings.store, wanted))
+
+    def _cancel_each(self, records: Iterable[Record], wanted: Filter, event: Cancel) -> tuple[int, bool]:
+        """How many it cancelled, and whether one had begun, and so may have added a task behind the search."""
+        keys = (key_of(one) for one in records if wanted.matches(one) and one.task and one.task.cancel_reason is None)
+        count, any_has_begun = 0, False
+        for batch in batches(keys):
+            for stored, changed in apply(self._settings.store, set(batch), event, wanted.matches).values():
+                count, any_has_begun = count + changed, any_has_begun or stored.record.fence > 0
+        return count, any_has_begun
 
     def retry(self, id: str) -> bool:
         """Give a task another go, now. False if there is nothing to retry: it is running, due or yet to be tried.
@@ -210,8 +237,12 @@ class Tasks:
         return [stored.record for _, stored in follow(self._settings.store, pointers).values() if stored]
 
     def _describer(self) -> Callable[[Record], TaskInfo]:
-        now = store_time(self._settings.store)
-        return partial(TaskInfo.of, live_handlers=handlers_of(live_runners(self._settings.store, now)), now=now)
+        store = self._settings.store
+        return partial(TaskInfo.of, fleet=read_fleet(store, store_time(store), with_jobs=False))
+
+
+def _running_attempt() -> "Start | None":
+    return execution.start if (execution := current.get()) and not execution.is_over else None
 
 
 def _content(new: NewTask) -> str:

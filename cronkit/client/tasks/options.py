@@ -6,7 +6,7 @@ from datetime import datetime
 from functools import lru_cache
 from typing import Any, Literal, TypedDict
 
-from cronkit.client.checks import check_text, instant_ms
+from cronkit.client.checks import brief, check_text, instant_ms
 from cronkit.client.tasks.args import encode_args
 from cronkit.definitions.definition import check_name, choose, positive_ms
 from cronkit.definitions.handler import Call
@@ -75,7 +75,7 @@ def _read_new_task(registry: Registry, name: Any, args: object, item: Mapping[st
         encode_args(args, registry.handlers.get(name)),
         _read_plan(cron, item.get("tz", "UTC"), item.get("expires"), item.get("jitter")),
         None if at is None else instant_ms(at, "at"),
-        0 if delay is None else to_ms(delay, "delay"),
+        None if delay is None else to_ms(delay, "delay"),
         None if tags is None else _read_tags(tags) or None,
         None if key is None else read_key(key),
         "if_exists" in item and choose("if_exists", item["if_exists"], ("replace", "keep")) == "keep",
@@ -101,7 +101,7 @@ def read_key(key: object) -> str:
 
 def _read_tags(tags: object) -> dict[str, list[str]]:
     if not isinstance(tags, Mapping):
-        raise UsageError(f'tags is {tags!r:.80}: give a mapping such as {{"user": "U1"}}')
+        raise UsageError(f'tags is {brief(tags)}: give a mapping such as {{"user": "U1"}}')
     read = {}
     for name, given in tags.items():
         values = given if isinstance(given, list | tuple) else (given,)

@@ -1,6 +1,5 @@
 """What the calls about tasks return. Times are aware and in UTC."""
 
-from collections.abc import Container
 from datetime import datetime
 from typing import Any, Self
 
@@ -10,7 +9,7 @@ from msgspec import Struct
 from cronkit.client.results import Attempt, Running, moment_or_none
 from cronkit.definitions.context import moment
 from cronkit.policy.records import Record, TaskStatus
-from cronkit.policy.status import next_run_time
+from cronkit.policy.status import Fleet, is_failing_task, next_run_time
 
 
 class TaskInfo(Struct, frozen=True, kw_only=True):
@@ -38,9 +37,11 @@ class TaskInfo(Struct, frozen=True, kw_only=True):
     """The newest attempt's."""
     has_runner: bool
     """A live runner has the handler."""
+    failing: bool
+    """It recurs, and has a failed run with no later success."""
 
     @classmethod
-    def of(cls, record: Record, live_handlers: Container[str], now: int) -> Self:
+    def of(cls, record: Record, fleet: Fleet) -> Self:
         task = record.task
         assert task
         attempts = [Attempt.of(entry) for entry in (*task.attempts, record.not_run) if entry]
@@ -55,14 +56,15 @@ class TaskInfo(Struct, frozen=True, kw_only=True):
             cron=record.plan.schedule,
             tz=record.plan.tz,
             created_at=moment(task.created),
-            next_run_at=moment_or_none(next_run_time(record, now)),
+            next_run_at=moment_or_none(next_run_time(record, fleet.now)),
             finished_at=moment(task.ended) if task.end else None,
             cancel_reason=task.cancel_reason,
-            running=Running.of(record.run),
+            running=Running.of(record.run, fleet),
             attempts=attempts,
             result=newest.result if newest else None,
             error=newest.error if newest else None,
-            has_runner=record.name in live_handlers,
+            has_runner=record.name in fleet.handlers,
+            failing=is_failing_task(record),
         )
 
 

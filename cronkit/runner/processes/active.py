@@ -6,6 +6,7 @@ from collections.abc import Collection
 
 from cronkit.policy.events import Finish
 from cronkit.policy.outcomes import stopped_as
+from cronkit.runner.events import Traceback
 from cronkit.runner.processes.attempt import ActiveAttempt
 from cronkit.runner.processes.handle import Worker
 from cronkit.runner.processes.placement import Placement
@@ -96,4 +97,5 @@ class ActiveAttempts:
         backoff, fence = None if done.no_retry else spec.backoff, attempt.start.fence
         started, ended = to_store(done.started), to_store(ended)
         event = Finish(fence, status, started, ended, backoff, error, done.result, done.delay, is_blameless, keeps_lock)
-        self._results.add(attempt.key, event, done.traceback)
+        traceback = Traceback(done.traceback, done.was_shown, spec.capture) if done.traceback else None
+        self._results.add(attempt.key, event, traceback)

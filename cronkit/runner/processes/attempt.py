@@ -47,7 +47,7 @@ class ActiveAttempt:
     deadline: float
     """Its code must have stopped by then, unless the lease is renewed."""
     renew_at: float
-    renew_exactly = False
+    renew_exactly = is_stuck = False
     progress: tuple[float, float | None] | None = None
 
     def __init__(self, key: str, spec: Spec, record: Record, run: RunState) -> None:
@@ -57,4 +57,5 @@ class ActiveAttempt:
             key, record.name, run.tick, record.plan.tz, run.attempt, run.fence, record.last_success, run.retries_used
         )
         if task:
-            self.start.args, self.start.tags = task.args, task.tags
+            self.start.args, self.start.tags = run.inputs or (task.args, task.tags)
+            self.start.generation = run.generation

@@ -16,11 +16,12 @@ from cronkit.runner.state.result_writer import ResultWriter
 from cronkit.storage.output import Text
 from cronkit.uptime import NEVER, uptime
 from cronkit.worker.capture import Capture
-from cronkit.worker.protocol import Done, Poll, Stop
+from cronkit.worker.protocol import Done, Poll, ShowStack, Stack, Stop
 
 log = logging.getLogger("cronkit")
 
 LEASE_ENDING = "its lease could not be renewed"
+_VERBS = {"timed out": "has timed out", "stuck": "is stuck"}
 _POLL_INTERVAL = SECOND
 _QUICK_EXIT = 50
 _ANSWER_TIME = SECOND
@@ -95,14 +96,18 @@ class Supervisor:
             attempt.answer_by = now + _ANSWER_TIME
         else:
             attempt.kill_at += _TIME_TO_KILL_SUBPROCESSES
-        worker.send([Stop(attempt.key, reason, show_stack=status == "timed_out")])
+        if status == "timed_out":
+            worker.send([ShowStack(attempt.key, "timed out")])
+        worker.send([Stop(attempt.key, reason)])
         self.wake_at = min(self.wake_at, attempt.kill_at, attempt.answer_by)
 
-    def stopping(self, attempt: ActiveAttempt, stack: str | None) -> None:
+    def stopping(self, attempt: ActiveAttempt) -> None:
         attempt.answer_by = NEVER
-        if stack:
-            log.warning("%r has timed out here:\n%s", attempt.spec.name, stack)
-            self.active.printed(attempt, Text(f"Timed out here:\n{stack}\n"))
+
+    def show_stack(self, attempt: ActiveAttempt, stack: Stack) -> None:
+        if stack.text:
+            log.warning("%r %s here:\n%s", attempt.spec.name, _VERBS[stack.words], stack.text)
+            self.active.printed(attempt, Text(f"{stack.words.capitalize()} here:\n{stack.text}\n"))
 
     def make_way_by(self, attempt: ActiveAttempt, time: float, *, is_needed: bool) -> None:
         """For an attempt that has only leftovers. `is_needed` says that another attempt waits for the lock."""

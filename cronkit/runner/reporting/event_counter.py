@@ -17,7 +17,8 @@ class EventCounter:
 
     def __call__(self, reports: list[Report]) -> None:
         for report in reports:
-            self._counts[report.event] += report.entry.count if report.entry else 1
+            if report.entry or not report.alert:
+                self._counts[report.event] += report.entry.count if report.entry else 1
 
     def summary(self, at: int, next_due: int | None) -> Summary:
         start, success, failure, retry, skip, miss = map(self._counts.__getitem__, _COUNTED)

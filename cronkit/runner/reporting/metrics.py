@@ -17,14 +17,19 @@ from prometheus_client.registry import Collector
 
 from cronkit.durations import SECOND
 from cronkit.errors import CronkitError, UsageError
+from cronkit.policy.records import Record
 from cronkit.policy.runners import Runner
-from cronkit.policy.status import late_by
+from cronkit.policy.status import Fleet, HandlerTally, handler_problems, is_stuck, job_problems, late_by
 from cronkit.policy.timing import start_time
 from cronkit.runner.events import Report
 from cronkit.runner.processes.supervisor import Supervisor
 from cronkit.runner.state.connection import StoreConnection
 from cronkit.runner.state.record_cache import RecordCache
-from cronkit.storage.layout import OPEN, split_status_label
+from cronkit.storage.access import scan_all
+from cronkit.storage.layout import JOB, JOBS
+from cronkit.storage.rows import load_as
+from cronkit.storage.runners import read_fleet
+from cronkit.storage.tallies import tally_handlers
 
 _DURATIONS = (0.01, 0.1, 1, 10, 60, 600, 3600)
 _LATENESSES = (0.005, 0.025, 0.1, 0.5, 1, 5, 15, 60, 600)
@@ -92,30 +97,48 @@ class Gauges(Collector):
         yield GaugeMetricFamily("cronkit_store_up", "Whether this runner can write to the store.", connection.up)
         running = self._supervisor.active.running
         yield GaugeMetricFamily("cronkit_running", "Attempts under way on this runner.", running)
-        yield from self._jobs(connection.clock.now())
+        now = connection.clock.now()
+        jobs = [stored.record for stored in self._cache.records.copy().values() if stored.record.task is None]
+        yield from _times_of(jobs, now)
         if connection.up:
             with suppress(CronkitError):  # The runner logs the outage.
-                yield from self._backlog(connection.clock.now())
+                yield from self._of_the_fleet(jobs, read_fleet(connection.store, now))
 
-    def _jobs(self, now: int) -> list[Metric]:
-        success = _by_name("cronkit_last_success_timestamp_seconds", "The tick of the job's last good run.")
-        overdue = _by_name("cronkit_overdue_seconds", "How long the job has been due without starting.")
-        for stored in self._cache.records.copy().values():
-            if (record := stored.record).task is None:
-                if record.last_success is not None:
-                    success.add_metric([record.name], record.last_success / SECOND)
-                overdue.add_metric([record.name], late_by(record, True, now) / SECOND)
-        return [success, overdue]
-
-    def _backlog(self, now: int) -> list[Metric]:
+    def _of_the_fleet(self, known: list[Record], fleet: Fleet) -> list[Metric]:
+        problem = GaugeMetricFamily("cronkit_problem", "What fails `status --check`.", labels=["name", "problem"])
+        stuck = _by_name("cronkit_stuck", "Runs that are stuck.")
         pending = _by_name("cronkit_pending_tasks", "Tasks that wait, due or not.")
         waited = _by_name("cronkit_oldest_due_task_seconds", "How long the oldest due task has waited.")
-        found = {split_status_label(label): one for label, one in self._connection.store.tally(OPEN).items()}
-        for name in {*self._me.handlers, *(handler for _, handler in found)}:
-            tally = found.get(("pending", name))
-            pending.add_metric([name], tally.count if tally else 0)
-            waited.add_metric([name], max(now - tally.first, 0) / SECOND if tally else 0)
-        return [pending, waited]
+        found: set[tuple[str, str]] = {(name, "clash") for _, conflict in fleet.clashes for name in conflict.names}
+        for name, record in self._all_jobs(known):
+            found.update((name, kind) for kind in (job_problems(record, fleet) if record else ["damaged"]))
+            stuck.add_metric([name], bool(record and is_stuck(record)))
+        tallies = dict.fromkeys(self._me.handlers, HandlerTally()) | tally_handlers(self._connection.store, fleet.now)
+        for name, tally in tallies.items():
+            found.update((name, kind) for kind in handler_problems(name, tally, fleet))
+            stuck.add_metric([name], tally.stuck)
+            pending.add_metric([name], tally.pending)
+            waited.add_metric([name], max(fleet.now - (tally.next_due or fleet.now), 0) / SECOND)
+        for labels in sorted(found):
+            problem.add_metric(labels, 1)
+        return [problem, stuck, pending, waited]
+
+    def _all_jobs(self, known: list[Record]) -> list[tuple[str, Record | None]]:
+        """The store is read only if it has jobs that this runner does not keep in memory."""
+        store = self._connection.store
+        if (tally := store.tally(JOBS).get(JOBS)) is None or tally.count == len(known):
+            return [(record.name, record) for record in known]
+        return [(row.key.removeprefix(JOB), load_as(Record, row.body)) for row in scan_all(store, JOBS)]
+
+
+def _times_of(jobs: list[Record], now: int) -> list[Metric]:
+    success = _by_name("cronkit_last_success_timestamp_seconds", "The tick of the job's last good run.")
+    overdue = _by_name("cronkit_overdue_seconds", "How long the job has been due without starting.")
+    for record in jobs:
+        if record.last_success is not None:
+            success.add_metric([record.name], record.last_success / SECOND)
+        overdue.add_metric([record.name], late_by(record, now) / SECOND)
+    return [success, overdue]
 
 
 def _by_name(metric: str, meaning: str) -> GaugeMetricFamily:

@@ -6,6 +6,7 @@ from itertools import islice
 
 from cronkit.durations import SECOND
 from cronkit.policy.attempts import must_run_alone
+from cronkit.policy.deploys import may_run
 from cronkit.policy.events import Wake
 from cronkit.policy.leases import lease_length, renewal_interval
 from cronkit.policy.records import Plan, Record
@@ -79,7 +80,7 @@ class DueJobs:
         if (job := self._jobs.get(key)) is None:
             return
         job.claim = None
-        if record is None or (time := wake_at(record)) is None:
+        if record is None or not may_run(record, self.plans[key]) or (time := wake_at(record)) is None:
             job.queue.remove(key)
             self.unprepared.pop(key, None)
             return

@@ -3,13 +3,14 @@
 from heapq import nsmallest
 from itertools import cycle
 
-from cronkit.durations import SECOND
+from cronkit.durations import HOUR, SECOND
 from cronkit.policy import decide
 from cronkit.policy.events import Renew, Wake
 from cronkit.policy.leases import renewal_interval
-from cronkit.policy.records import Record
+from cronkit.policy.records import Record, RunState
 from cronkit.policy.status import next_run_time
 from cronkit.policy.timing import next_tick_time
+from cronkit.policy.track_record import stuck_at
 from cronkit.runner.events import Report, ReportQueue
 from cronkit.runner.processes.attempt import ActiveAttempt
 from cronkit.runner.processes.handle import Worker
@@ -20,7 +21,7 @@ from cronkit.runner.store_clock import StoreClock
 from cronkit.storage.rows import Stored, change
 from cronkit.stores import Write
 from cronkit.uptime import NEVER, uptime
-from cronkit.worker.protocol import Spec
+from cronkit.worker.protocol import ShowStack, Spec
 
 _PROGRESS_INTERVAL = SECOND // 2
 _RENEW_TOGETHER = 0.2
@@ -99,6 +100,16 @@ class Leases:
             self.renew_at = attempt.renew_at
         if record.next_tick is not None and record.next_tick < until:
             self.watch_next_tick(attempt, record)
+        if run and run.holder and (attempt.spec.warn_after or run.until > run.started + min(run.lease, HOUR)):
+            self._watch_for_stuck(attempt, record, run)
+
+    def _watch_for_stuck(self, attempt: ActiveAttempt, record: Record, run: RunState) -> None:
+        """It is a renewal that marks the run as stuck. With no `warn_after`, the first comes soon enough."""
+        if not run.is_stuck:
+            self._renew_by(attempt, self._clock.surely_after(stuck_at(record, run, attempt.spec.warn_after) + 1))
+        elif not attempt.is_stuck:
+            attempt.is_stuck = True
+            attempt.worker.send([ShowStack(attempt.key, "stuck")])  # Not by a signal, which could cut a call short.
 
     def watch_next_tick(self, attempt: ActiveAttempt, record: Record) -> None:
         """Only the holder may count a tick as skipped, so it renews when one comes."""
@@ -150,7 +161,7 @@ class Leases:
         for attempt in nsmallest(BATCH_SIZE, due, key=lambda attempt: attempt.deadline):
             stored = self._cache.records.get(attempt.key)
             healthy = not attempt.lock_is_lost and attempt.worker not in frozen
-            event = Renew(attempt.start.fence, attempt.progress, attempt.lease)
+            event = Renew(attempt.start.fence, attempt.progress, attempt.lease, attempt.spec.warn_after)
             if not stored or not healthy:
                 attempt.renew_at = local + renewal_interval(attempt.lease) / 4
             elif decision := decide(stored.record, event, now):

@@ -11,11 +11,12 @@ from cronkit.policy.deploys import may_drop
 from cronkit.policy.events import Drop
 from cronkit.policy.records import Record
 from cronkit.policy.retention import KEPT_FOR, may_delete_job, may_delete_runner
+from cronkit.policy.runners import Runner
 from cronkit.runner.state.peers import Peers
 from cronkit.storage.access import apply, scan_all
-from cronkit.storage.layout import DONE, DROPPED, JOB, JOBS, log_key
+from cronkit.storage.layout import ALERTS, DONE, DROPPED, JOB, JOBS, log_key
 from cronkit.storage.pruning import prune_page
-from cronkit.storage.rows import batches, load
+from cronkit.storage.rows import batches, load, load_as
 from cronkit.storage.runners import declared_jobs, declared_key, read_runners, runner_key
 from cronkit.stores import Row, Store, Write
 
@@ -23,9 +24,9 @@ log = logging.getLogger("cronkit")
 
 
 class Cleanup:
-    def __init__(self, store: Store, peers: Peers, app: str, jobs: Sized) -> None:
+    def __init__(self, store: Store, peers: Peers, me: Runner, jobs: Sized) -> None:
         """`jobs` are those that this runner takes."""
-        self._store, self._peers, self._app, self._jobs = store, peers, app, jobs
+        self._store, self._peers, self._me, self._jobs = store, peers, me, jobs
         self._names: set[str] = set()
         self._current: Iterator[None] | None = None
         self._warned = False
@@ -71,7 +72,7 @@ class Cleanup:
             newer = self._peers.read_newer_deploys()
             for rows in batches(scan_all(store, JOBS)):
                 others = _records([row for row in rows if row.key.removeprefix(JOB) not in self._names])
-                for key in apply(store, [row.key for row, one in others if may_drop(one, self._app, newer)], Drop()):
+                for key in apply(store, [row.key for row, one in others if may_drop(one, self._me.app, newer)], Drop()):
                     log.info("%r is no longer declared. Its record is kept for a week.", key.removeprefix(JOB))
                 yield
         self._searches_done = search
@@ -87,7 +88,9 @@ def _delete_old(store: Store, now: int) -> Iterator[None]:
     runners = read_runners(store)
     for runner in runners:
         if may_delete_runner(runner, now):
-            _delete(store, store.read([runner_key(runner.id), declared_key(runner.id)])[1])
+            entry, names = store.read([runner_key(runner.id), declared_key(runner.id)])[1]
+            if entry and load_as(Runner, entry.body) == runner:  # It may have been written again since.
+                _delete(store, [entry, names])
             yield
     for rows in batches(scan_all(store, DROPPED, until=now - KEPT_FOR), most=100):
         declared = declared_jobs(store, [runner for runner in runners if runner.is_live(now)])
@@ -95,6 +98,10 @@ def _delete_old(store: Store, now: int) -> Iterator[None]:
             if may_delete_job(record, declared, now):
                 _delete(store, [row, *store.read([log_key(row.key)])[1]])
                 yield
+    for label in [label for label, tally in store.tally(ALERTS).items() if tally.first <= now - KEPT_FOR]:
+        for rows in batches(scan_all(store, label, until=now - KEPT_FOR)):
+            _delete(store, [*rows])
+            yield
     for label, tally in store.tally(DONE).items():
         more, start = tally.first <= now - KEPT_FOR, None
         while more:

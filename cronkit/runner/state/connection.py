@@ -7,11 +7,12 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from cronkit.durations import MINUTE, SECOND
-from cronkit.errors import CronkitError
+from cronkit.errors import CronkitError, MigrationPending
 from cronkit.policy.recovery import QUIET_AFTER_CLOCK_JUMP, QUIET_AFTER_CREATION, QUIET_AFTER_OUTAGE
 from cronkit.runner.findings import DataLoss, Findings
 from cronkit.runner.inbox import Inbox
 from cronkit.runner.store_clock import StoreClock
+from cronkit.storage.migration import migrate
 from cronkit.storage.notices import Notice
 from cronkit.storage.rows import load_as
 from cronkit.stores import Page, Place, Row, Stamp, Store, Write
@@ -123,7 +124,10 @@ class StoreConnection:
             raise error
         if self.error is None or uptime() - self._logged_at > MINUTE:
             self._logged_at = uptime()
-            log.error("%s. Nothing starts until the store is back; retrying.", str(error).rstrip("."))
+            if isinstance(error, MigrationPending):
+                log.warning("%s This runner waits for that.", error)
+            else:
+                log.error("%s. Nothing starts until the store is back; retrying.", str(error).rstrip("."))
         self.error, self._probe_at = error, uptime() + _RETRY_AFTER_ERROR
         if self.up:
             self.close()
@@ -138,6 +142,8 @@ class StoreConnection:
 
     def _probe(self, session: int, test_write: Callable[[], Stamp]) -> None:
         try:
+            if session == 0:
+                migrate(self.store)
             sent = uptime()
             stamp = test_write()
             self._inbox.put(ProbeEnded(session, ProbeReply(stamp, sent, uptime(), self.store.listen(None, 0)[0])))
@@ -155,7 +161,7 @@ class StoreConnection:
 
     def _connected(self, reply: ProbeReply) -> None:
         if self.error:
-            log.info("The store is back.")
+            log.info("The store is %s.", "upgraded" if isinstance(self.error, MigrationPending) else "back")
             self.quiet_until = max(self.quiet_until, uptime() + QUIET_AFTER_OUTAGE)
         self.up, self.error = True, None
         self.swap_times.clear()

@@ -14,7 +14,7 @@ from cronkit.storage.layout import RUNNERS, digest
 from cronkit.storage.notices import Notice
 from cronkit.storage.rows import encode, new_row
 from cronkit.storage.runners import declared_key, runner_key
-from cronkit.stores import Row, Stamp, Write
+from cronkit.stores import FORMAT, Row, Stamp, Write
 from cronkit.uptime import uptime
 
 log = logging.getLogger("cronkit")
@@ -24,15 +24,17 @@ _SKEW_TO_WARN_OF = 2 * SECOND
 _LABELS = ((RUNNERS, 0),)
 
 
-def new_runner(app: str, *, draining: bool) -> Runner:
+def new_runner(app: str, *, once: bool) -> Runner:
     host, pid = socket.gethostname(), os.getpid()
-    return Runner(f"{host[:100]}:{pid}:{os.urandom(3).hex()}", host, pid, app, 0, 0, "", [], draining)
+    return Runner(f"{host[:100]}:{pid}:{os.urandom(3).hex()}", host, pid, app, 0, 0, "", [], once, FORMAT, once)
 
 
 class Heartbeat:
     def __init__(self, connection: StoreConnection, me: Runner) -> None:
         self.me = me
         self.is_due = True
+        self.names: set[str] = set()
+        """The jobs and handlers that it takes."""
         self._connection = connection
         self._keys = [runner_key(me.id), declared_key(me.id)]
         self._row: Row | None = None
@@ -42,6 +44,8 @@ class Heartbeat:
         self._skew = 0.0
 
     def declare(self, jobs: list[str], handlers: list[str]) -> None:
+        self.names.clear()
+        self.names.update(jobs, handlers)
         self._job_names = encode(sorted(jobs))
         self.me.jobs_digest, self.me.handlers = digest(self._job_names), sorted(handlers)
         self.request(in_full=True)
@@ -82,12 +86,19 @@ class Heartbeat:
             self._warn_of_skew(time.time() * SECOND - clock.now())
         return in_full
 
-    def remove_entry(self) -> None:
-        """The connection is closed first, so that the notice of this ends the wait of its listener."""
-        rows = self._connection.read(self._keys)
+    def sign_off(self) -> None:
+        """Its entry gives way to one that all like it share, which says when the last of them exited.
+
+        The connection is closed first, so that the notice of this ends the wait of its listener.
+        """
+        me = self.me
+        shared = "exited:" + digest(me.version, me.jobs_digest, me.handlers, me.once)
+        entry = replace(me, id=shared, seen=self._connection.clock.now(), has_exited=True)
+        new = [new_row(runner_key(shared), encode(entry), _LABELS), new_row(declared_key(shared), self._job_names)]
+        keys = [*(row.key for row in new), *self._keys]
+        old = self._connection.read(keys)
         self._connection.close()
-        if writes := [Write(row.key, row, None) for row in rows if row]:
-            self._connection.store.swap(writes, notice=self._notice())
+        self._connection.store.swap(list(map(Write, keys, old, [*new, None, None])), notice=self._notice())
 
     def _entry(self, now: int) -> Row:
         return new_row(self._keys[0], encode(replace(self.me, seen=now)), _LABELS)

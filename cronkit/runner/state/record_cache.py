@@ -6,17 +6,19 @@ from itertools import islice
 from typing import TypeVar
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from cronkit.errors import CronkitError, DamagedRecord
 from cronkit.policy.decision import Decision
 from cronkit.policy.recovery import is_behind
-from cronkit.runner.events import Report, ReportQueue
+from cronkit.runner.events import Report, ReportQueue, Traceback
 from cronkit.runner.findings import DataLoss, Findings
 from cronkit.runner.state.connection import StoreConnection
+from cronkit.runner.state.stored_alerts import StoredAlerts
 from cronkit.storage.layout import JOB
 from cronkit.storage.notices import notice_of
 from cronkit.storage.rows import Change, Stored, batches, change, load
-from cronkit.stores import Row, Write
+from cronkit.stores import BATCH, BATCH_BYTES, Row, Write
 
 log = logging.getLogger("cronkit")
 
@@ -30,13 +32,13 @@ class Update(Struct, gc=False):
     key: str
     decision: Decision
     change: Change
-    traceback: str | None = None
+    traceback: Traceback | None = None
 
 
 AnyUpdate = TypeVar("AnyUpdate", bound=Update)
 
 
-def make_update(key: str, old: Row | None, decision: Decision, traceback: str | None = None) -> Update:
+def make_update(key: str, old: Row | None, decision: Decision, traceback: Traceback | None = None) -> Update:
     return Update(key, decision, change(key, old, decision.record, decision.history), traceback)
 
 
@@ -47,7 +49,15 @@ def update_size(update: Update) -> int:
 class RecordCache:
     """Holds every job that this runner declares, and each task while it has the lock."""
 
-    def __init__(self, connection: StoreConnection, runner: str, reports: ReportQueue, findings: Findings) -> None:
+    def __init__(
+        self,
+        connection: StoreConnection,
+        runner: str,
+        reports: ReportQueue,
+        findings: Findings,
+        channels: list[StoredAlerts],
+    ) -> None:
+        self._channels = channels
         self.records: dict[str, Stored] = {}
         self.stale: dict[str, None] = {}
         """Keys to read again."""
@@ -60,12 +70,17 @@ class RecordCache:
         self._connection, self._runner, self._reports, self._findings = connection, runner, reports, findings
 
     def commit(self, updates: Sequence[AnyUpdate], also: Write | None = None) -> list[AnyUpdate]:
-        """Store one batch, and return the updates that were applied. With `also`, it is all or nothing."""
+        """Store one batch, and return the updates that were applied. With `also` or alerts, it is all or nothing."""
+        alerts: dict[str, dict[StoredAlerts, Row]] = {}
+        if any(one.decision.alert for one in updates):
+            updates, alerts = self._with_alerts(updates)
+        beside = [Write(row.key, None, row) for rows in alerts.values() for row in rows.values()]
+        beside += [also] if also else []
         writes = [one.change.write for one in updates]
         notice = notice_of([one.change for one in updates], self._runner)
         decided_at = max([one.decision.now for one in updates])
         try:
-            refused = self._connection.swap([*writes, also] if also else writes, notice, decided_at, also is not None)
+            refused = self._connection.swap(writes + beside, notice, decided_at, bool(beside))
         except CronkitError:
             for one in updates:
                 earlier = self._unconfirmed.get(one.key)
@@ -74,8 +89,8 @@ class RecordCache:
         applied = [one for one in updates if one.key not in refused] if refused else list(updates)
         for one in applied:
             self.records[one.key] = one.change.stored
-            if one.decision.to_report:
-                self._report(one)
+            if one.decision.to_report or one.decision.alert:
+                self._report(one, alerts.get(one.key, {}))
             if not one.decision.started:  # A claim has just been acted on, and a burst makes thousands.
                 self._findings.changed.append(one.key)
         if self._unconfirmed:
@@ -90,9 +105,41 @@ class RecordCache:
         """Like `commit`, in as many batches as it takes."""
         return [one for batch in batches(updates, update_size, BATCH_SIZE) for one in self.commit(batch)]
 
-    def _report(self, one: Update) -> None:
-        for entry in one.decision.to_report:
-            self._reports.add(Report(one.key, one.decision.record, entry, one.traceback if entry.attempt else None))
+    def _with_alerts(
+        self, updates: Sequence[AnyUpdate]
+    ) -> tuple[Sequence[AnyUpdate], dict[str, dict[StoredAlerts, Row]]]:
+        """The updates that fit in one swap with their alerts, and those by key. The rest count as refused."""
+        alerts: dict[str, dict[StoredAlerts, Row]] = {}
+        size, most = 0, (BATCH - 1 - len(updates)) // len(self._channels)
+        for index, one in enumerate(updates):
+            if alert := one.decision.alert:
+                if alerts and (len(alerts) >= most or size > BATCH_BYTES):
+                    self._findings.changed += [left.key for left in updates[index:]]
+                    return updates[:index], alerts
+                text = one.traceback.text if one.traceback and one.traceback.may_be_stored else None
+                rows = {
+                    channel: channel.row_for(
+                        replace(alert, traceback=text if channel.channel == "hook" else None), one.decision.now
+                    )
+                    for channel in self._channels
+                    if alert.event in channel.events
+                }
+                if rows:
+                    alerts[one.key], size = rows, size + sum(len(row.body) for row in rows.values())
+        return updates, alerts
+
+    def _report(self, one: Update, rows: dict[StoredAlerts, Row]) -> None:
+        record, alert = one.decision.record, one.decision.alert
+        reports = [
+            Report(one.key, record, entry, one.traceback if entry.attempt else None) for entry in one.decision.to_report
+        ]
+        if alert:
+            if (report := next((report for report in reports if report.event == alert.event), None)) is None:
+                reports.append(report := Report(one.key, record))
+            report.alert = replace(alert, traceback=report.traceback.text) if report.traceback else alert
+            report.alert_keys = {channel.channel: row.key for channel, row in rows.items() if channel.hold(row)}
+        for report in reports:
+            self._reports.add(report)
 
     @property
     def has_unconfirmed_claims(self) -> bool:
@@ -171,6 +218,6 @@ class RecordCache:
         record = stored.record
         # Its result may have arrived under another version: a runner read it from a deposed primary, and restored it.
         if stored.row.version == update.change.stored.row.version or record.last in update.decision.to_report:
-            self._report(update)
+            self._report(update, {})  # Its alerts are found in the store.
         if update.decision.started and record.holder == self._runner and record.fence >= update.decision.record.fence:
             self._findings.unstarted_claims.append((update.key, record.fence))

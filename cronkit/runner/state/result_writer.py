@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from cronkit.policy import decide
 from cronkit.policy.events import Finish, HandBack, Release
+from cronkit.runner.events import Traceback
 from cronkit.runner.findings import Findings
 from cronkit.runner.state.record_cache import BATCH_SIZE, RecordCache, make_update, update_size
 from cronkit.storage.rows import batches
@@ -13,11 +14,11 @@ from cronkit.storage.rows import batches
 
 class ResultWriter:
     def __init__(self, cache: RecordCache, findings: Findings) -> None:
-        self.unsaved: dict[str, tuple[Finish | HandBack | Release, str | None]] = {}
+        self.unsaved: dict[str, tuple[Finish | HandBack | Release, Traceback | None]] = {}
         """By key, each with its traceback."""
         self._cache, self._findings = cache, findings
 
-    def add(self, key: str, event: Finish | HandBack | Release, traceback: str | None = None) -> None:
+    def add(self, key: str, event: Finish | HandBack | Release, traceback: Traceback | None = None) -> None:
         self.unsaved[key] = event, traceback
 
     def release(self, key: str, fence: int) -> None:

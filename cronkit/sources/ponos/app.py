@@ -31,7 +31,7 @@ class SidekiqApp(App):
 
     def check(self) -> Checked:
         checked = super().check()
-        return Checked([self._with_payload(job) for job in checked.jobs], checked.handlers)
+        return replace(checked, jobs=[self._with_payload(job) for job in checked.jobs])
 
     def _with_payload(self, job: DeclaredJob) -> DeclaredJob:
         if job.name not in self._entries:

@@ -26,6 +26,7 @@ class Script:
 
 
 HEAD = Script("head")
+RAISE_FORMAT = Script("raise_format")
 READ = Script("read")
 READ_HISTORY = Script("history")
 REBUILD = Script("rebuild")

@@ -11,7 +11,7 @@ from cronkit.stores.redis.config_warnings import config_warnings
 from cronkit.stores.redis.index import Index
 from cronkit.stores.redis.layout import Keys, pack_swap, to_row, to_stamp
 from cronkit.stores.redis.notices import Notices
-from cronkit.stores.redis.scripts import HEAD, READ, READ_HISTORY
+from cronkit.stores.redis.scripts import HEAD, RAISE_FORMAT, READ, READ_HISTORY
 from cronkit.stores.redis.settings import parse_url
 from cronkit.stores.urls import redact
 
@@ -93,6 +93,11 @@ class RedisStore:
         self._reset_after_fork()
         self._client.run(HEAD)  # Refuses a newer format.
         return self._client.use(config_warnings)
+
+    def raise_format(self, revision: int) -> bool:
+        """The migration's last swap comes later, so a replica that confirms that one has this too."""
+        self._reset_after_fork()
+        return bool(self._client.run(RAISE_FORMAT, revision))
 
     def close(self) -> None:
         self._reset_after_fork()

@@ -17,6 +17,7 @@ class State(NamedTuple):
     created: int = 0
     revision: int = 0
     last_notice: int = 0
+    format: int = FORMAT
 
     @property
     def stamp(self) -> Stamp:
@@ -41,7 +42,7 @@ def read_state(transaction: Transaction, namespace: Namespace, *, lock: bool = F
         raise StoreVersionError(
             f"{database.name} holds format {stored_format}, and this cronkit reads up to {FORMAT}. Upgrade cronkit."
         )
-    return State(float(now), *counters)
+    return State(float(now), *counters)._replace(format=stored_format)
 
 
 def empty_state(transaction: Transaction) -> State:
@@ -49,7 +50,7 @@ def empty_state(transaction: Transaction) -> State:
 
 
 def write_state(transaction: Transaction, namespace: Namespace, state: State) -> None:
-    transaction.put(namespaces, [(namespace.id, FORMAT, state.created, state.revision, state.last_notice)])
+    transaction.put(namespaces, [(namespace.id, state.format, state.created, state.revision, state.last_notice)])
 
 
 @cache

@@ -8,12 +8,12 @@ from queue import Empty, Queue
 from typing import NamedTuple, TypeVar
 
 from cronkit.errors import StoreUnavailable, UsageError
-from cronkit.stores.contract import BATCH, HISTORY, Page, Place, Row, Stamp, Tally, Write
+from cronkit.stores.contract import BATCH, FORMAT, HISTORY, Page, Place, Row, Stamp, Tally, Write
 from cronkit.stores.sql import deadline, reads
 from cronkit.stores.sql.database import Database, NoTables, Purpose, Transaction
 from cronkit.stores.sql.notices import read_notices
 from cronkit.stores.sql.schema import Namespace
-from cronkit.stores.sql.state import State, empty_state, read_state
+from cronkit.stores.sql.state import State, empty_state, read_state, write_state
 from cronkit.stores.sql.writes import swap
 from cronkit.stores.urls import scheme_of
 
@@ -122,6 +122,17 @@ class SqlStore:
         with deadline.limit():
             self.read([])  # Refuses a newer format.
             return self._database.run("read", self._database.warnings)
+
+    def raise_format(self, revision: int) -> bool:
+        def work(transaction: Transaction) -> bool:
+            state = read_state(transaction, self._namespace, lock=True)
+            if state.format < FORMAT and state.revision == revision:
+                write_state(transaction, self._namespace, state := state._replace(format=FORMAT))
+            return state.format == FORMAT
+
+        with deadline.limit(), suppress(NoTables):
+            return self._database.run("write", work)
+        return True
 
     def close(self) -> None:
         self._database.close()

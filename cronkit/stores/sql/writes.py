@@ -12,7 +12,7 @@ from cronkit.stores.sql.database import Transaction
 from cronkit.stores.sql.notices import add_notice
 from cronkit.stores.sql.reads import Labels, decode_labels, read_rows
 from cronkit.stores.sql.schema import Namespace, encode_position, history, places, rows, tallies
-from cronkit.stores.sql.state import State, read_state, write_state
+from cronkit.stores.sql.state import read_state, write_state
 
 _MOST_PARAMETERS = 10_000  # SQLite refuses more than 32,766.
 
@@ -47,7 +47,7 @@ def swap(
         changes = []
 
     if changes:
-        state = State(state.now, state.created or int(state.now), state.revision + 1, state.last_notice)
+        state = state._replace(created=state.created or int(state.now), revision=state.revision + 1)
         _write_rows(transaction, changes)
         _write_places(transaction, namespace, changes)
         _write_history(transaction, changes)

@@ -32,6 +32,17 @@ class FaultSuite(Fixtures):
         after, rows_after = store.read(["kept", "new"])
         assert (after.revision, rows_after) == (before.revision, rows)
 
+    def test_an_older_format_is_raised_only_on_request(self, store: Store, set_format: Callable[[int], None]) -> None:
+        if (raise_format := getattr(store, "raise_format", None)) is None:
+            pytest.skip("the store has no raise_format")
+        insert(store, row("a"))
+        set_format(FORMAT - 1)
+        before = store.read([])[0].revision
+        insert(store, row("b"))
+        assert not raise_format(before)
+        assert raise_format(store.read([])[0].revision)
+        assert raise_format(before)
+
     def test_a_damaged_row_can_be_read_and_replaced(self, store: Store, damage: Callable[[str, bytes], None]) -> None:
         insert(store, row("a", due=1))
         damage("a", b"\xffnonsense")

@@ -140,7 +140,14 @@ def messy(ctx):
 
 for name, job in JOBS.items():
     if schedule := job.schedule(VERSION):
-        app.add_job(name, schedule, globals()[job.behaviour], lease=LEASE, **job.options)
+        # `warn_after` differs, so that every deploy edits every job.
+        app.add_job(name, schedule, globals()[job.behaviour], lease=LEASE, warn_after=1 + VERSION, **job.options)
+
+
+@app.on("failure")
+def page(event):
+    time.sleep(sometimes(1.5, 0.05))
+    write("", "told", event.task_id or event.name, round(event.scheduled_at.timestamp() * 1000), event.attempt)
 
 
 def run_task(ctx, label, seconds, failures=0):
