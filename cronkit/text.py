@@ -41,6 +41,11 @@ def some_of(names: Sequence[str]) -> str:
 
 
 def clash_in_words(first: str, second: str, names: Sequence[str]) -> str:
+    if first == second:
+        return (
+            f"Two versions of {first!r} have long been live together, and declare {some_of(names)} differently. The "
+            "older keeps them. Stop its runners or, if it is another app, give each its own namespace."
+        )
     return (
         f"Two apps in one namespace both declare {some_of(names)}. {first!r} was there first and keeps them, so "
         f"{second!r} does not run them. Give each app its own namespace, with CRONKIT_NAMESPACE or App(namespace=...). "

@@ -3,6 +3,7 @@
 import atexit
 import gc
 import io
+import os
 import sys
 from collections.abc import Sequence
 from typing import Annotated
@@ -38,7 +39,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit code."""
     if argv is None:
         atexit.register(gc.freeze)  # Collecting every imported module on the way out takes an eighth of a command.
-    args = list(sys.argv[1:] if argv is None else argv)
+    args = list(map(_as_typed, sys.argv[1:]) if argv is None else argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -52,6 +53,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         message = _without_passwords(error.format_message(), args)
         warn(f"{message}{'' if message.endswith(('.', '?', ')')) else '.'}{hint}")
         return 2
+
+
+def _as_typed(arg: str) -> str:
+    """In the C locale, Python has not decoded a name such as "bilan-été". A path must stay as it is."""
+    if arg.isascii() or sys.getfilesystemencoding() != "ascii" or "://" in arg or os.path.exists(arg.partition(":")[0]):
+        return arg
+    return os.fsencode(arg).decode(errors="surrogateescape")
 
 
 def _without_passwords(message: str, args: list[str]) -> str:

@@ -1,6 +1,5 @@
 """The options that commands share, and the app that they select."""
 
-import os
 import sys
 from contextlib import redirect_stdout
 from typing import Annotated
@@ -10,16 +9,8 @@ import typer
 from cronkit import App
 from cronkit.client.store_settings import throwaway_store
 
-
-def _as_typed(name: str | None) -> str | None:
-    """In the C locale, Python has not decoded the bytes of a name such as "bilan-été"."""
-    return (
-        os.fsencode(name).decode(errors="surrogateescape") if name and sys.getfilesystemencoding() == "ascii" else name
-    )
-
-
-Job = Annotated[str, typer.Argument(metavar="JOB", help="The job's name.", callback=_as_typed)]
-OptionalJob = Annotated[str | None, typer.Argument(metavar="JOB", help="One job's name.", callback=_as_typed)]
+Job = Annotated[str, typer.Argument(metavar="JOB", help="The job's name.")]
+OptionalJob = Annotated[str | None, typer.Argument(metavar="JOB", help="One job's name.")]
 Target = Annotated[str, typer.Argument(metavar="TARGET", help="module:app, module, file.py or file.toml.")]
 Url = Annotated[
     str | None,

@@ -10,7 +10,7 @@ from cronkit.cli.table import Cell, Line, fields, table, wrapped
 from cronkit.display.phrases import backlog_remarks, counted, headline, job_remarks, with_zone
 from cronkit.display.times import in_full, relative
 from cronkit.durations import span
-from cronkit.text import clash_in_words, rerun_job_command, some_of
+from cronkit.text import clash_in_words, command, rerun_job_command, some_of
 
 if TYPE_CHECKING:
     from cronkit.client.results import Backlog, JobStatus, Status
@@ -80,7 +80,7 @@ def _job_in_detail(job: JobStatus, now: datetime) -> list[str]:
         ("Schedule", f"{with_zone(job.schedule, job.tz)} ({job.description})"),
         ("State", (job.state if job.has_runner else f"{job.state}: no live runner declares it", job.state)),
         *(("", remark) for remark in job_remarks(job, now)),
-        ("App", None if job.has_runner else job.app),
+        ("If its app is gone", (command("retire", job.app), "command") if "no_runner" in job.problems else None),
         ("Runner", job.running.runner if job.running else None),
         ("Next run", in_full(job.next_run_at, now, job.tz) or "none planned"),
         ("Last success", in_full(job.last_success_at, now, job.tz) or "never"),

@@ -16,4 +16,4 @@ def check_secret_url(value: object, what: str) -> str:
         if is_plain and parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
             return url
     problem = "is empty" if isinstance(value, str) and not url else "is not a usable URL"
-    raise UsageError(f"{what} {problem}: give one that starts with https:// or http://, in ASCII with no spaces")
+    raise UsageError(f"{what} {problem}: write it as https://HOST[:PORT]/PATH or http://..., in ASCII with no spaces")

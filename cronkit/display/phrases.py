@@ -64,8 +64,8 @@ def job_remarks(job: JobStatus, now: datetime) -> list[tuple[str, str]]:
 def options_in_words(capture: bool, warn_after: float | None, heartbeat: bool = False) -> list[str]:
     words = [] if capture else [NO_CAPTURE]
     if warn_after:
-        words.append(f"stuck after {span(warn_after)} (warn_after)")
-    return [*words, "sends a heartbeat"] if heartbeat else words
+        words.append(f"warn_after={span(warn_after)}")
+    return [*words, "has a heartbeat URL"] if heartbeat else words
 
 
 def backlog_remarks(backlog: Backlog, now: datetime) -> list[tuple[str, str]]:

@@ -17,6 +17,7 @@ from cronkit.launch.log_format import show_job_logs
 from cronkit.launch.pinning import changed_library, library_sizes, pin
 from cronkit.launch.target import app_name, importing, load_app, set_up_django
 from cronkit.stores.urls import absolute_url
+from cronkit.text import printable
 from cronkit.worker.protocol import FromWorker, LoadCode, LoadTarget, Manifest, Undeclared, Warn, spec_of
 
 
@@ -26,9 +27,10 @@ def load_target(load: LoadTarget, send: Callable[[list[FromWorker]], None]) -> A
     startup.begin(load.token)
     handler = show_job_logs(as_json=load.logs_json)
     pin(load.sources)
-    sys.argv, folder, began = [load.target], os.getcwd(), time.time()
+    target = os.fsdecode(load.target)
+    sys.argv, folder, began = [target], os.getcwd(), time.time()
     warnings: list[str] = []
-    app = load_app(load.target, warnings.append)
+    app = load_app(target, warnings.append)
     app.configure(load.url, load.namespace)
     url, namespace = app._settings.address(for_runner=True)
     app.configure(url := absolute_url(url, folder), namespace)  # This also closes what the import used of the store.
@@ -41,8 +43,20 @@ def load_target(load: LoadTarget, send: Callable[[list[FromWorker]], None]) -> A
         if not registry:
             app.check()  # Raises, with the fix.
         specs, libraries = [spec_of(one) for one in registry.definitions()], library_sizes(load.sources, began)
-        send([Manifest(app_name(load.target), registry.folder, url, namespace, specs, list(registry.hooks), libraries)])
-        send([*map(Warn, warnings)])
+        send(
+            [
+                Manifest(
+                    printable(app_name(target)),
+                    os.fsencode(registry.folder or ""),
+                    url,
+                    namespace,
+                    specs,
+                    list(registry.hooks),
+                    libraries,
+                )
+            ]
+        )
+        send([Warn(printable(warning)) for warning in warnings])
     elif lost := [s.name for s in load.first.specs if s.name not in (registry.jobs if s.plan else registry.handlers)]:
         send([Undeclared(lost)])
     return app

@@ -70,7 +70,9 @@ class _Server:
         url = None if options.url is None else resolve_url(options.url)
         namespace = None if options.namespace is None else resolve_namespace(options.namespace)
         logs_json, token = options.log_format == "json", os.urandom(16).hex()
-        self._load = LoadTarget(options.target, url, namespace, token, logs_json, read_sources(options.target))
+        self._load = LoadTarget(
+            os.fsencode(options.target), url, namespace, token, logs_json, read_sources(options.target)
+        )
         # The plain variables as well, so that an app which uses the store on import follows the flags.
         env = {name: value for name, value in [("CRONKIT_URL", url), ("CRONKIT_NAMESPACE", namespace)] if value}
         spawner = Spawner(self._inbox, lambda: self._load, lambda: env, fork=options.fork)

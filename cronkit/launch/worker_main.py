@@ -26,6 +26,7 @@ from cronkit.launch.fork_safety import ForkSafety
 from cronkit.launch.leaving import freeze, leave
 from cronkit.launch.loading import load_code, load_target
 from cronkit.launch.template import Template
+from cronkit.text import printable
 from cronkit.worker.channel import frames, send_to_coordinator
 from cronkit.worker.executor import Executor, wrap_standard_library
 from cronkit.worker.main_thread import MainThread
@@ -67,7 +68,7 @@ class _Process:
         try:
             app = load_target(load, self._send) if isinstance(load, LoadTarget) else load_code(load)
         except UsageError as error:
-            self._send([LoadFailed(str(error))])
+            self._send([LoadFailed(printable(str(error), lines=True))])
             os._exit(2)  # A thread that the import started would keep the process from being replaced.
         app.registry.seal()
         # Found before any fork, which would copy every definition that it looked at.

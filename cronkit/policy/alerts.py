@@ -31,6 +31,8 @@ class EventData(Struct, frozen=True, array_like=True, gc=False):
     """For a run that is stuck."""
     traceback: str | None = None
     app: str = ""
+    handovers: int = 0
+    """How often it has passed from one runner to another."""
 
 
 def event_data(event: EventName, record: Record, about: Entry | RunState, lasted: int | None = None) -> EventData:
@@ -50,11 +52,12 @@ class LastPost(Struct, frozen=True, array_like=True):
 
 
 def next_post(last: LastPost | None, event: EventName, now: int) -> LastPost | None:
-    """None if the event is not worth a post. A job that fails and recovers by turns ends on a failure."""
+    """None if the event is not worth a post. A job that goes wrong and recovers by turns ends on bad news."""
     if last is None:
         return LastPost(event, now, now, 1)
     since, count = (last.since, last.count) if now < last.since + QUIET_FOR else (now, 0)
     is_repeat = event == last.event and now < last.at + QUIET_FOR
-    if is_repeat or (event != "failure" and count >= _MOST_POSTS):
+    # Past the limit, only the first bad news after a recovery is posted.
+    if is_repeat or (count >= _MOST_POSTS and last.event != "recovery"):
         return None
     return LastPost(event, now, since, count + 1)

@@ -3,8 +3,12 @@
 from collections.abc import Container
 from typing import NamedTuple
 
+from cronkit.durations import MINUTE
 from cronkit.policy.records import Plan, Record
 from cronkit.policy.runners import Runner
+
+LONGEST_DEPLOY = 5 * MINUTE
+"""Old and new runners that are both live for longer are taken to be meant to stay."""
 
 
 class NewerDeploys(NamedTuple):
@@ -38,9 +42,13 @@ def is_served_once(me: Runner, others: list[Runner]) -> bool:
     return me.once and all(other.once for other in others if other.app == me.app)
 
 
-def may_redeclare(record: Record, app: str, newer: NewerDeploys) -> bool:
-    """For a job that this runner declares differently. A newer deploy keeps its own plan, and what it dropped."""
-    dropped_by_newer = record.dropped and any(runner.app == app for runner in newer.runners)
+def may_redeclare(record: Record, app: str, newer: NewerDeploys, now: int) -> bool:
+    """For a job that this runner declares differently. A newer deploy keeps its own plan, and what it dropped.
+
+    A runner that outlives the deploy takes its dropped jobs back, so that its death does not pass unnoticed.
+    """
+    was_just_dropped = record.dropped is not None and now < record.dropped + LONGEST_DEPLOY
+    dropped_by_newer = was_just_dropped and any(runner.app == app for runner in newer.runners)
     return record.name not in newer.jobs and not dropped_by_newer
 
 

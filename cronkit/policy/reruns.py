@@ -17,11 +17,11 @@ def is_past_tick(schedule: Schedule, history: Iterable[Entry], time: int, now: i
     return (time <= now and schedule.next_ms(time - 1) == time) or any(entry.tick == time for entry in history)
 
 
-def only_tick_in(schedule: Schedule, history: Iterable[Entry], start: int, end: int) -> int | None:
-    """From `start` to just before `end`. The history counts too, as the schedule may have changed since."""
+def ticks_in(schedule: Schedule, history: Iterable[Entry], start: int, end: int) -> set[int]:
+    """Some of those from `start` to just before `end`. The history counts too, as the schedule may have changed."""
     ticks = {entry.tick for entry in history if start <= entry.tick < end and not entry.manual}
     ticks.update(schedule.last_ms(start - 1, end - 1, 2))
-    return ticks.pop() if len(ticks) == 1 else None
+    return ticks
 
 
 def nearest_ticks(schedule: Schedule, time: int, now: int) -> list[int]:

@@ -92,7 +92,9 @@ def is_stuck(record: Record) -> bool:
 
 
 def is_failing_task(record: Record) -> bool:
-    return record.plan.schedule is not None and record.failure is not None and not (record.task and record.task.end)
+    """It has a failed run, and goes on: on a schedule, or because its key was added again."""
+    task = record.task
+    return bool(task and not task.end and (record.plan.schedule or task.generation) and record.failure)
 
 
 def job_problems(record: Record, fleet: Fleet) -> list[Problem]:
@@ -112,9 +114,13 @@ def job_problems(record: Record, fleet: Fleet) -> list[Problem]:
     return found
 
 
+def has_failed_tasks(tally: HandlerTally, now: int) -> bool:
+    return tally.failing > 0 or (tally.last_failed is not None and now - tally.last_failed < FAILED_TASK_COUNTS_FOR)
+
+
 def handler_problems(name: str, tally: HandlerTally, fleet: Fleet) -> list[Problem]:
     found: list[Problem] = []
-    if tally.failing or (tally.last_failed is not None and fleet.now - tally.last_failed < FAILED_TASK_COUNTS_FOR):
+    if has_failed_tasks(tally, fleet.now):
         found.append("failed")
     if tally.stuck:
         found.append("stuck")

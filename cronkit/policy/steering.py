@@ -6,14 +6,18 @@ from cronkit.durations import SECOND
 from cronkit.policy import ticks
 from cronkit.policy.attempts import abandon, end_task_if_done
 from cronkit.policy.decision import Decision
+from cronkit.policy.deploys import may_run
 from cronkit.policy.events import Abort, Cancel, Declare, Drop, Pause, Replace, Resume, Retry, Trigger
 from cronkit.policy.records import Plan, Record, RunState, Task
 from cronkit.policy.timing import fresh_tick
 
 
 def declare(decision: Decision, event: Declare) -> None:
-    _change_plan(decision, event.plan)
     record = decision.record
+    is_another_apps = record.app != event.app and not may_run(record, event.plan)
+    _change_plan(decision, event.plan)
+    if is_another_apps:
+        ticks.miss_due_ticks(decision, f"they were on the schedule of the app {record.app!r}")
     record.app, record.dropped, record.is_served_once = event.app, None, event.is_served_once
 
 
@@ -112,7 +116,6 @@ def replace_task(decision: Decision, event: Replace) -> None:
     if event.keep and not cancelled:
         return
     if not cancelled and _is_repeat(record, task, new.task, event):
-        record.plan = new.plan
         return
     run, inputs = record.run, (task.args, task.tags)
     task.args, task.tags, task.cancel_reason = new.task.args, new.task.tags, None

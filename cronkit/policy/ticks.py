@@ -67,6 +67,12 @@ def expire(decision: Decision) -> None:
         _not_run(decision, "missed", f"expired: more than {format_ms(expires)} late", len(late), late[-1])
 
 
+def miss_due_ticks(decision: Decision, reason: str) -> None:
+    if due := decision.record.due_ticks:
+        decision.record.due_ticks = ()
+        _not_run(decision, "missed", reason, len(due), due[-1])
+
+
 def pause_between_runs(decision: Decision) -> None:
     """Set the next tick of a `between` schedule, counting from now."""
     record = decision.record

@@ -11,6 +11,7 @@ from enum import Enum, auto
 from cronkit.durations import SECOND
 from cronkit.errors import CronkitError
 from cronkit.policy.attempts import held_run, lease_end
+from cronkit.policy.deploys import LONGEST_DEPLOY
 from cronkit.policy.events import HandBack
 from cronkit.policy.records import Record
 from cronkit.runner.events import Observer, ReportQueue
@@ -225,7 +226,7 @@ class Coordinator:
                 self._findings.note_data_loss(DataLoss.WENT_BACK)
         elif self.heartbeat.is_due:
             # A runner that dies sends no notice, so while there are others they are looked at each time.
-            if self.heartbeat.send() or self._peers.others or self._job_sync.overruled or self._ownership.others:
+            if self.heartbeat.send() or self._peers.others or self._job_sync.overruled or self._ownership.has_others:
                 self._peers.mark_stale()
         elif self._peers.is_stale:
             self._refresh_peers()
@@ -304,9 +305,10 @@ class Coordinator:
     def _refresh_peers(self) -> None:
         peers, me = self._peers, self.heartbeat.me
         share, older_versions, standing = peers.share, peers.older_versions, (me.app, me.conflicts)
-        peers.refresh(self.clock.now())
+        peers.refresh(now := self.clock.now())
         # An older deploy takes its jobs back whenever this runner is silent, and a newer one may have been stopped.
-        if self._ownership.review(self.clock.now()) or older_versions - peers.older_versions:
+        deploy_is_over = older_versions - peers.older_versions and now < me.started + LONGEST_DEPLOY
+        if self._ownership.review(now) or deploy_is_over:
             self._cleanup.look_for_dropped_jobs()
         peers.mark_fresh()  # Only now, as nothing may be claimed before the review.
         if standing != (me.app, me.conflicts) or self._ownership.left_to_others != self._left_to_others:
@@ -448,7 +450,7 @@ class Coordinator:
                 case CannotFork():
                     self.pool.spawner.stop_forking(message.reason)
                 case HooksCalled():
-                    self.delivery.hooks.confirm(worker, message.alert_key)
+                    self.delivery.hooks.confirm(message.alert_key)
                 case SignalAborted():
                     self._on_signal_aborted(message.names, message.reason)
                 case Warn():

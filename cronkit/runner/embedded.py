@@ -73,7 +73,9 @@ class EmbeddedRunner:
         for warning in registry.warnings():
             log.warning("%s", warning)
         specs = [self._spec_of(definition) for definition in registry.definitions()]
-        manifest = Manifest(self._app_name(), registry.folder, app.url, app.namespace, specs, registry.hooks.keys())
+        manifest = Manifest(
+            self._app_name(), os.fsencode(registry.folder or ""), app.url, app.namespace, specs, registry.hooks.keys()
+        )
         self._inbox = Inbox()
         self.host = HostWorker(registry, app.namespace, app.add_task, loop, self._inbox, self._attempts_here)
         spawner = Spawner(self._inbox, self._isolated_code, lambda: {"PYTHONPATH": os.pathsep.join(map(str, sys.path))})

@@ -18,7 +18,8 @@ DEFAULT_GRACE = 20 * SECOND
 TIME_AFTER_GRACE = TIME_TO_STOP + 2 * SECOND
 """For code to stop, for its results to be stored and for their hooks to be called."""
 _LONGEST_OUTAGE = 5 * SECOND
-_LEAST_TIME_FOR_ALERTS = 2 * SECOND
+_LEAST_TIME_FOR_HOOKS = 2 * SECOND
+_TIME_FOR_URLS = 5 * SECOND
 
 
 class Lifecycle:
@@ -148,21 +149,24 @@ class Lifecycle:
     def _has_unsaved_work(self) -> bool:
         coordinator = self.coordinator
         has_results = coordinator.results.unsaved or coordinator.cache.has_unconfirmed_claims
-        return bool(has_results or coordinator.delivery.hooks.waiting) or coordinator.output.save_at != NEVER
+        return bool(has_results or coordinator.delivery.hooks.has_unsent) or coordinator.output.save_at != NEVER
 
     def _deliver_alerts(self) -> None:
-        """They get what is left of the grace period. Any that remain are stored, and another runner delivers them."""
-        coordinator, least = self.coordinator, uptime() + _LEAST_TIME_FOR_ALERTS
+        """Hooks get what is left of the grace period. Alerts that remain are stored, for another runner."""
+        coordinator, began = self.coordinator, uptime()
 
         def deadline() -> float:
-            return min(max(self.abort_at, least) if coordinator.connection.up else least, self._deadline())
+            if not coordinator.delivery.awaits_hooks:
+                return min(began + _TIME_FOR_URLS, self._deadline())
+            grace_ends = self.abort_at if coordinator.connection.up else 0
+            return min(max(grace_ends, began + _LEAST_TIME_FOR_HOOKS), self._deadline())
 
         while coordinator.delivery.is_busy and uptime() < deadline():
             wake_at = coordinator.work()
             if coordinator.delivery.is_busy:
                 coordinator.wait(min(wake_at, deadline()))
         if left := coordinator.delivery.undelivered:
-            log.warning("%s alerts have not been delivered. They are stored for the next runner.", f"{left:,}")
+            log.warning("Alerts that are not yet delivered, and stay stored for the next runner: %s.", f"{left:,}")
 
     def _sign_off(self) -> None:
         if self.coordinator.connection.up:

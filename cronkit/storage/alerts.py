@@ -1,5 +1,7 @@
 """Alerts that have yet to be delivered. Each has a row for each channel, listed under the runner that sees to it."""
 
+from msgspec.structs import replace
+
 from cronkit.policy.alerts import Channel, EventData, LastPost
 from cronkit.storage.layout import ALERTS
 from cronkit.storage.rows import encode, load_as, new_row
@@ -18,8 +20,12 @@ def alert_row(label: str, alert: EventData, now: int) -> Row:
     return new_row("alert:" + new_ids(1, now)[0], encode(alert), ((label, now),))
 
 
-def moved(row: Row, label: str) -> Row:
-    return new_row(row.key, row.body, tuple((label, position) for _, position in row.labels))
+def arose_at(row: Row) -> int:
+    return row.labels[0][1]
+
+
+def handed_over(row: Row, alert: EventData, label: str) -> Row:
+    return new_row(row.key, encode(replace(alert, handovers=alert.handovers + 1)), ((label, arose_at(row)),))
 
 
 def read_last_post(store: Store, name: str) -> tuple[int, Row | None, LastPost | None]:

@@ -78,7 +78,7 @@ def labels_of(record: Record) -> tuple[tuple[str, int], ...]:
     labels: tuple[tuple[str, int], ...] = (status,)
     if record.run and is_stuck(record):
         labels += ((f"{TROUBLE}stuck:{record.name}", 0),)
-    if record.plan.schedule and is_failing_task(record):
+    if record.last and not task.end and is_failing_task(record):
         labels += ((f"{TROUBLE}failing:{record.name}", 0),)
     if not task.tags:
         return labels

@@ -36,9 +36,10 @@ def migrate(store: Store) -> None:
         _refuse_live_runners(store)
         _refuse_leases(store)
         _note(store, _BEGUN)
-        # Only if nothing has been written since the look, or a runner that has just started would be cut short.
+        # If nothing was written since the look, no runner has just started. A busy store must do without that.
         if raise_format and not any(raise_format(_refuse_live_runners(store)) for _ in range(_TRIES)):
-            raise _pending(store, "there is a moment in which nothing else writes to it")
+            _refuse_live_runners(store)
+            raise_format(None)
         for label in [JOBS, *store.tally(OPEN)]:
             for rows in batches(scan_all(store, label)):
                 _convert(store, rows)

@@ -83,8 +83,8 @@ class Store(Protocol):
     A store is safe to share between threads and to use after a fork. Creating one opens no connection, and only
     `swap` creates anything. A call that cannot be served raises `StoreUnavailable` within 5 seconds.
 
-    It may also have `raise_format(revision) -> bool`. That records `FORMAT` if the namespace is still at that revision,
-    and returns whether it now has it. Without it, an older cronkit is not kept out after a migration.
+    It may also have `raise_format(revision) -> bool`. That records `FORMAT` if the namespace is at that revision, or
+    if that is None, and returns whether it now has it. Without it, an older cronkit is not kept out after a migration.
     """
 
     @property

@@ -39,17 +39,19 @@ def _url(path: Path) -> str:
 def _choose(here: Path, code: Path | None) -> Path:
     """The folder. One that has a store already goes first."""
     starts = [here, code] if code else [here]
-    roots = [root for root in map(project_root, starts) if root] or ([_import_root(code)] if code else [])
+    outer = project_root(here) or here
+    inner = (project_root(code) or _import_root(code)) if code else outer
     found = {folder for start in starts if (folder := _nearest_store(start))}
     if not found or (code and not _nearest_store(code)):
-        found |= {folder for root in set(roots) for folder in _stores_below(root)}
+        found |= set(_stores_below(inner, in_other_projects=code is None))
     if len(files := {(folder / _FILE).resolve() for folder in found}) > 1:
         raise UsageError(
             f"No store is set, and this project has several: {', '.join(map(str, sorted(files)))}. Runners on "
-            f"different ones each run every job. Remove those that are not needed, or set CRONKIT_URL, as in "
-            f"{_url(min(files))}."
+            f"different ones each run every job. Remove those that are not needed, or set CRONKIT_URL to "
+            "sqlite:/// and the path of one."
         )
-    return min(found) if found else next((root for root in roots if here.is_relative_to(root)), here)
+    is_related = here.is_relative_to(inner) or (is_project(inner) and inner.is_relative_to(outer))
+    return min(found) if found else inner if is_related else outer
 
 
 def _import_root(folder: Path) -> Path:
@@ -60,22 +62,21 @@ def _nearest_store(start: Path) -> Path | None:
     for folder in upwards(start):
         if os.path.exists(folder / _FILE):
             return folder
-        if is_project(folder):
+        if os.path.exists(folder / ".git"):
             break
     return None
 
 
-def _stores_below(root: Path) -> Iterator[Path]:
-    """Within the project, less any that lie inside it."""
+def _stores_below(root: Path, *, in_other_projects: bool) -> Iterator[Path]:
     level = [root] if is_project(root) else []
     for _ in range(_LEVELS_SEARCHED):
         level = [child for folder in level for child in _subfolders(folder)][:_MOST_FOLDERS]
+        level = [folder for folder in level if in_other_projects or not is_project(folder)]
         yield from (folder for folder in level if os.path.exists(folder / _FILE))
 
 
 def _subfolders(folder: Path) -> Iterator[Path]:
     with suppress(OSError), os.scandir(folder) as entries:
         for entry in entries:
-            is_ours = not entry.name.startswith((".", "node_modules", "__")) and entry.is_dir(follow_symlinks=False)
-            if is_ours and not is_project(Path(entry)):
+            if not entry.name.startswith((".", "node_modules", "__")) and entry.is_dir(follow_symlinks=False):
                 yield Path(entry)

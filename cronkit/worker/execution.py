@@ -242,6 +242,7 @@ class Execution:
             logged = log_exception(error, extra)
         tell_sentry(error, extra)
         done.was_shown = logged.was_printed or self._executor.process is None
+        done.was_rewritten = any((done.traceback or "") not in text for text in logged.texts.values())
         if self.definition.capture and not (logged.was_printed or logged.was_stored):
             self.updates.output.write(f"{done.traceback}\n")
 

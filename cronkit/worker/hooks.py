@@ -18,6 +18,7 @@ from cronkit.worker.bridge import await_on
 from cronkit.worker.main_thread import MainThread
 from cronkit.worker.serializing import traceback_of
 from cronkit.worker.threads import Threads
+from cronkit.worker.tracing import tell_sentry
 
 Hook = Callable[[Event], Any]
 _Calls: TypeAlias = "queue.SimpleQueue[Callable[[], None] | None]"
@@ -127,6 +128,8 @@ class Hooks:
             calls = self._calls[event.event, id(hook)]
             if calls.unfinished >= _MOST_UNFINISHED:
                 if is_stored:
+                    if not calls.waiting:
+                        self._warn(f"{name} has {calls.unfinished} calls that have not returned, so later ones wait.")
                     calls.waiting.append(call)
                 else:
                     self._warn(f"{name} is not called for {event.name!r}: {calls.unfinished} earlier calls still hang.")
@@ -162,4 +165,5 @@ class Hooks:
                 await_on(self._loop(), result)
         except BaseException as error:
             self._warn(f"{name} raised:\n{traceback_of(error)}")
+            tell_sentry(error, {"hook": event.event, "job": event.name})
         ended()

@@ -59,8 +59,8 @@ class Manifest(Message):
 
     app: str
     """Its target."""
-    folder: str | None
-    """Where its code is."""
+    folder: bytes
+    """Where its code is, if that is known. A path need not be valid text."""
     url: str
     namespace: str
     specs: list[Spec]
@@ -122,6 +122,8 @@ class Done(Message):
     """Words for what it left running. If there is any, `Cleared` follows."""
     was_shown: bool = False
     """The app's logging has put its traceback where the runner's own log goes."""
+    was_rewritten: bool = False
+    """The app's logging may have hidden part of its traceback."""
 
 
 class Cleared(Message):
@@ -202,7 +204,7 @@ class Start(Message):
 class LoadTarget(Message):
     """The first message from `cronkit run` to a process that is to import the app."""
 
-    target: str
+    target: bytes
     url: str | None
     namespace: str | None
     token: str

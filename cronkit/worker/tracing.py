@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from importlib.util import find_spec
 
 from cronkit.definitions.context import Context
@@ -43,3 +43,8 @@ def tell_sentry(error: BaseException, extra: dict[str, object]) -> None:
     if sentry := sys.modules.get("sentry_sdk"):
         with suppress(Exception):
             sentry.capture_exception(error, extras=extra)
+
+
+def hidden_from_sentry() -> AbstractContextManager[object]:
+    """It notes the URL of each request, and sends those notes with the next event."""
+    return getattr(sys.modules.get("sentry_sdk"), "isolation_scope", nullcontext)()

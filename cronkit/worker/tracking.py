@@ -15,6 +15,7 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from multiprocessing.process import BaseProcess
+from types import MethodType
 from typing import Any
 
 from cronkit.worker.current import Tracked, current, running_as, through
@@ -89,14 +90,18 @@ def _submit_to_process(execution: Tracked, submit: Original, /, *args: Any, **kw
     return future
 
 
+def _run_as(execution: Tracked, run: Original, _: threading.Thread) -> None:
+    _call_as(execution, run)
+
+
 def _start_thread(execution: Tracked, start: Original, thread: Any) -> None:
-    thread.run = partial(_call_as, execution, thread.run)
+    thread.run = MethodType(partial(_run_as, execution, thread.run), thread)  # Sentry takes it for a method.
     start(thread)
     execution.leftovers.add_thread(thread)
 
 
 def is_an_attempts(thread: threading.Thread) -> bool:
-    return getattr(thread.run, "func", None) is _call_as
+    return getattr(thread.run, "func", None) is _run_as
 
 
 def _popen(execution: Tracked, init: Original, process: Any, /, *args: Any, **kwargs: Any) -> None:

@@ -129,10 +129,10 @@ class FolderStore:
         self._load()  # Refuses a newer format.
         return []
 
-    def raise_format(self, revision: int) -> bool:
+    def raise_format(self, revision: int | None) -> bool:
         with self._locked() as folder:
             contents = self._load()
-            if contents.format < FORMAT and contents.revision == revision:
+            if contents.format < FORMAT and revision in (None, contents.revision):
                 contents.format = FORMAT
                 self._save(contents, folder)
             return contents.format == FORMAT

@@ -34,8 +34,11 @@ def test_trigger_for_a_date(cronkit, world):
     assert code == 2 and "2026-12-03T02:00:00Z and 2026-12-04T02:00:00Z" in err
 
 
-def test_the_c_locale_gets_escaped_text(world):
+def test_the_c_locale_gets_escaped_text(world, tmp_path):
     world.declare("bilan-été")
     env = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     for args in (["status"], ["pause", "bilan-été"]):
         assert rb"bilan-\xe9t\xe9" in subprocess.run([CRONKIT, *args], env=env, capture_output=True, check=True).stdout
+    (folder := tmp_path / "été").mkdir()
+    (folder / "jobs.py").write_text("from cronkit import cron\ncron('bilan-été', '@yearly')(lambda: None)", "utf-8")
+    subprocess.run([CRONKIT, "run", folder / "jobs.py", "--once", "--only", "bilan-été"], env=env, check=True)

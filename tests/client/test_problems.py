@@ -40,6 +40,17 @@ def test_a_job_fails_the_check_a_minute_after_its_last_runner(app, world):
         assert problems(app) == {"nightly": ["no_runner"]}
 
 
+def test_an_hours_pause_is_no_problem_during_it_or_after_it(app, world):
+    world.declare("idle", "retrying", schedule="* * * * *", ago=2 * HOUR)
+    world.runner(["idle", "retrying"])
+    world.start("retrying", ago=HOUR), world.finish("retrying", "failed", ago=HOUR, backoff=(1000,))
+    for name in ("idle", "retrying"):
+        world.send(name, events.Pause(), ago=HOUR)
+    assert problems(app) == {}
+    app.resume("idle"), app.resume("retrying")
+    assert problems(app) == {}
+
+
 def test_a_stuck_job_or_task_fails_it_until_the_attempt_ends(app, world):
     world.declare("job")
     world.runner(["job"], ["mail"])
@@ -127,9 +138,9 @@ def test_any_other_time_is_refused_with_the_nearest_ticks_unless_forced(app, bil
 
 
 def test_a_date_with_no_tick_or_several_is_refused(app, world):
-    for name, schedule in [("hourly", "@hourly"), ("mondays", "0 9 * * MON")]:
+    for name, schedule in [("more than one", "@hourly"), ("no", "0 9 * * MON")]:
         world.declare(name, schedule=schedule)
-        with pytest.raises(UsageError, match="no tick, or more than one"):
+        with pytest.raises(UsageError, match=f"has {name} tick"):
             app.trigger(name, scheduled_at=date(2026, 1, 4))
 
 

@@ -7,6 +7,7 @@ import time
 import pytest
 
 import cronkit
+import cronkit.worker.hooks
 from cronkit import UsageError, between
 from tests.embedded.tools import wait_for_attempts
 from tests.support import wait_until
@@ -177,6 +178,10 @@ def test_an_exception_is_one_error_in_the_hosts_log_and_is_stored_as_its_handler
     def bad():
         raise ValueError(int("42" * 2))
 
+    stored = []
+    app.on("failure")(
+        lambda: stored.extend(row.body for one in app.store.tally("alerts:") for row in app.store.scan(one).rows)
+    )
     root, task = logging.getLogger(), app.tasks.add("bad")
     others, root.handlers = root.handlers, [caplog.handler]
     caplog.handler.setFormatter(Redacting())
@@ -188,3 +193,52 @@ def test_an_exception_is_one_error_in_the_hosts_log_and_is_stored_as_its_handler
     assert (record.exc_info[0], record.job, record.attempt) == (ValueError, "bad", 1)
     text = app.logs(task=task)[0].text
     assert text.count("Traceback") == 1 and "ValueError: ****" in text and "4242" not in text
+    assert len(stored) == 1 and b"Traceback" not in stored[0]
+
+
+def test_a_recovery_does_not_overtake_its_failure(app):
+    heard = []
+    app.on("failure")(lambda: (time.sleep(1.3), heard.append("open")))
+    app.on("recovery")(lambda: heard.append("close"))
+    app.add_job("job", between("100ms", "101ms"), fails_at_first(1))
+    with app.running():
+        wait_until(lambda: len(heard) == 2)
+    assert heard == ["open", "close"]
+
+
+def test_a_task_that_adds_its_own_key_and_keeps_failing_fails_the_check(app):
+    app.task("poll", backoff=[])(lambda ctx: (ctx.add_task(key="own", delay="1m"), 1 / 0))
+    with cronkit.testing.simulate(app) as clock:
+        app.tasks.add("poll", key="own")
+        clock.advance("3m")
+        assert [(one.failing, one.problems) for one in app.status().tasks] == [(1, ["failed"])]
+
+
+def test_a_hook_that_never_returns_is_given_up_after_some_runners(app, monkeypatch, caplog):
+    for constant in ("runner.lifecycle._LEAST_TIME_FOR_HOOKS", "worker.hooks._LAST_WAIT_SECONDS"):
+        monkeypatch.setattr(f"cronkit.{constant}", 0)
+    monkeypatch.setitem(cronkit.worker.hooks._WAIT_SECONDS, "failure", 0)
+    monkeypatch.setattr("cronkit.runner.state.stored_alerts._MOST_HANDOVERS", 2)
+    calls, release = [], threading.Event()
+    app.on("failure")(lambda: (calls.append(1), release.wait(30)))
+    app.task("bad", backoff=[])(lambda: 1 / 0)
+    app.tasks.add("bad")
+    for runners in range(1, 5):
+        with app.running(grace=0):
+            wait_until(lambda n=runners: len(calls) == n or ("is given up" in caplog.text and not stored_alerts(app)))
+    release.set()
+    assert (len(calls), stored_alerts(app)) == (3, 0)
+
+
+def test_a_handlers_recovery_is_posted_when_its_last_failed_task_has_succeeded(receiver, monkeypatch):
+    monkeypatch.setenv("CRONKIT_ALERT_URL", receiver.url)
+    app = cronkit.App("memory://", "shop")
+    app.task("mail", backoff=[])(lambda ctx: 1 / (ctx.attempt - 1))
+    tasks = app.tasks.add_many([{"name": "mail"}] * 3)
+    for task in tasks:
+        app.run_due()
+        assert [post["event"] for post in receiver.posts] == ["failure"]
+        app.tasks.retry(task)
+    app.run_due()
+    failure, recovery = receiver.posts
+    assert "CRONKIT_NAMESPACE=shop cronkit tasks retry" in failure["text"] and recovery["task_id"] == tasks[-1]

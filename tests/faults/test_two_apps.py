@@ -59,13 +59,47 @@ def test_the_first_service_keeps_its_jobs_and_tasks_and_both_say_so(fleet, told_
     assert {mark.service for mark in fleet.marks()} == {"shop"}
 
 
+def test_two_services_that_run_once_by_turns_clash_and_neither_runs_on_the_others_schedule(fleet):
+    shop, media = write(fleet, "shop", "shop", "@yearly"), write(fleet, "media", "media", "@every 1s")
+    for target in (shop, media, shop, media, shop):
+        assert fleet.cli("run", target, "--once").returncode == 0
+        time.sleep(1)
+    assert [(clash.first, clash.names) for clash in fleet.app.status().clashes] == [("jobs", ["cleanup", "send_email"])]
+    assert fleet.marks(service="shop") == [] and not fleet.job("shop").dropped_at
+
+
+def test_a_service_that_was_down_when_the_second_came_gets_its_names_back(fleet):
+    shop = write(fleet, "shop", "shop", "@yearly")
+    assert fleet.ready(target=shop).stop() == 0
+    second = fleet.ready(target=write(fleet, "media", "media", "@every 1s"))
+    fleet.wait_for(1, service="media")
+    fleet.start(target=shop)
+    second.wait_for_log("'jobs' was there first")
+    wait_until(lambda: fleet.job("cleanup").schedule == "@yearly" and not fleet.job("shop").dropped_at)
+    assert fleet.marks(service="shop") == []
+
+
+def test_a_deploy_whose_old_runner_is_killed_raises_no_alarm(fleet):
+    def version(folder, own):
+        (fleet.folder / folder).mkdir()
+        fleet.write(f"ticker(); ticker({own!r}, '@yearly')", f"{folder}/jobs")
+        return f"{folder}/jobs.py"
+
+    old = fleet.ready(target=version("1", "old"))
+    new = fleet.ready(target=version("2", "new"))
+    old.kill()
+    fleet.next_start(runner=new.name)
+    wait_until(lambda: fleet.job("old").dropped_at)
+    assert fleet.job("old").problems == [] and "ERROR" not in new.log
+
+
 def test_a_retired_app_gives_up_its_names(fleet):
     first = fleet.ready(target=write(fleet, "shop", "shop", "@yearly", project="shop"))
     fleet.ready(target=write(fleet, "media", "media", "@every 1s", project="media"))
     refused = fleet.cli("retire", "jobs")
     assert refused.returncode == 2 and "live runner" in refused.stderr
     assert first.stop() == 0
-    assert "Its apps are: jobs, jobs~2" in fleet.cli("retire", "shop").stderr
+    assert "Its apps are: jobs (the project shop), jobs~media" in fleet.cli("retire", "shop").stderr
     assert fleet.json("retire", "jobs") == {"dropped": ["cleanup", "shop"]}
     assert fleet.wait_for(1, "cleanup")[0].service == "media"
     assert fleet.app.status().ok

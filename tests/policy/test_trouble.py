@@ -136,6 +136,7 @@ def test_a_job_that_keeps_failing_is_posted_once_an_hour():
 def test_a_job_that_fails_and_recovers_by_turns_falls_quiet_on_a_failure():
     found = posted((second * SECOND, ("failure", "recovery")[second % 2]) for second in range(3000))
     assert (len(found), found[-1]) == (7, "failure")
+    assert posted(enumerate(["failure", "recovery"] * 3 + ["stuck"]))[-1] == "stuck"
 
 
 @pytest.mark.parametrize("schedule", [None, "* * * * *", "@hourly", "@manual"])

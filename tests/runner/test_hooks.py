@@ -99,3 +99,21 @@ def test_a_failure_is_heard_though_workers_die(fleet):
         "crash",
     ]
     assert fleet.marks()[0].status == "lost"
+
+
+def test_a_call_that_kills_its_worker_costs_no_other_failure_its_call(fleet):
+    fleet.write("""
+        app.task("bad", backoff=[])(lambda: 1 / 0)
+
+        @app.on("failure")
+        def report(event):
+            if event.task_id == open("poison").read():
+                os._exit(1)
+            time.sleep(1.1 if event.task_id < open("poison").read() else 0)  # The first is still at it.
+            mark("told", task=event.task_id)
+    """)
+    first, poison, *others = fleet.app.tasks.add_many([{"name": "bad"}] * 6)
+    (fleet.folder / "poison").write_text(poison)
+    result = fleet.cli("run", "jobs", "--once")
+    assert {mark.task for mark in fleet.marks()} == {first, *others}
+    assert result.stderr.count("is given up") == 1

@@ -44,6 +44,13 @@ def test_every_folder_of_a_project_gives_its_root(tmp_path, folder_for, marker):
     assert folder_for("shop/inner/a") == "shop/inner"
 
 
+def test_a_project_inside_a_repository_has_one_store_from_both(tmp_path, folder_for):
+    make(tmp_path, "repo/.git", "repo/backend/manage.py")
+    assert folder_for("repo", code="repo/backend") == folder_for("repo/backend", code="repo/backend") == "repo/backend"
+    make(tmp_path, "repo/backend/.cronkit/cronkit.db")
+    assert folder_for("repo") == "repo/backend"
+
+
 def test_with_no_marker_the_code_says_where_the_project_is(tmp_path, folder_for):
     make(tmp_path, "shop/app/__init__.py")
     assert folder_for("shop/a", code="shop/app") == folder_for("shop/b", code="shop/app") == "shop"

@@ -6,7 +6,7 @@ from cronkit.client.checks import instant_ms
 from cronkit.definitions.context import moment
 from cronkit.errors import UsageError
 from cronkit.policy.records import Record
-from cronkit.policy.reruns import has_fixed_ticks, is_past_tick, nearest_ticks, only_tick_in
+from cronkit.policy.reruns import has_fixed_ticks, is_past_tick, nearest_ticks, ticks_in
 from cronkit.policy.timing import schedule_of
 from cronkit.storage.history import read_histories
 from cronkit.stores import HISTORY, Store
@@ -19,8 +19,9 @@ def tick_to_rerun(store: Store, record: Record, wanted: date, force: bool, now: 
     if isinstance(wanted, date) and not isinstance(wanted, datetime):
         start = instant_ms(datetime.combine(wanted, time(), schedule.zone), "scheduled_at")
         end = instant_ms(datetime.combine(wanted + timedelta(1), time(), schedule.zone), "scheduled_at")
-        tick = only_tick_in(schedule, history, start, end)
-        problem = "has no tick, or more than one" if tick is None else "has one tick, which has not come yet"
+        ticks = ticks_in(schedule, history, start, end)
+        tick = min(ticks) if len(ticks) == 1 else None
+        problem = ("has no tick", "has one tick, which has not come yet", "has more than one tick")[min(len(ticks), 2)]
         instant, shown = start if tick is None else tick, str(wanted)
     else:
         instant = tick = instant_ms(wanted, "scheduled_at")
@@ -30,7 +31,8 @@ def tick_to_rerun(store: Store, record: Record, wanted: date, force: bool, now: 
     nearest = " and ".join(_local(one, schedule.tz) for one in nearest_ticks(schedule, instant, now))
     raise UsageError(
         f"Job {record.name!r} was not triggered: {shown} {problem}. The nearest ticks that have passed are "
-        f"{nearest or 'none'}. A run for any other time gets a new run_id; if that is meant, give --force (force=True)."
+        f"{nearest or 'none'}. To run it all the same, give --force (force=True). That is one more run, beside those "
+        "of its ticks; one for a tick to come shares that tick's run_id."
     )
 
 

@@ -19,7 +19,10 @@ def retire(store: Store, app: str) -> list[str]:
         row, versions = read_versions(store)
         kept = [version for version in versions if version.app != app]
         if len(kept) == len(versions) and not dropped:
-            known = ", ".join(sorted({version.app for version in versions})) or "none"
+            apps = {
+                one.app + (f" (the project {one.profile.project})" if one.profile.project else "") for one in versions
+            }
+            known = ", ".join(sorted(apps)) or "none"
             raise NotFound(f"There is no app named {app!r:.80} in this namespace. Its apps are: {known}.")
         if save_versions(store, row, kept):
             return dropped

@@ -97,5 +97,9 @@ class ActiveAttempts:
         backoff, fence = None if done.no_retry else spec.backoff, attempt.start.fence
         started, ended = to_store(done.started), to_store(ended)
         event = Finish(fence, status, started, ended, backoff, error, done.result, done.delay, is_blameless, keeps_lock)
-        traceback = Traceback(done.traceback, done.was_shown, spec.capture) if done.traceback else None
+        traceback = (
+            Traceback(done.traceback, done.was_shown, spec.capture and not done.was_rewritten)
+            if done.traceback
+            else None
+        )
         self._results.add(attempt.key, event, traceback)

@@ -54,12 +54,12 @@ class Delivery:
 
     @property
     def awaits_hooks(self) -> bool:
-        return bool(self._for_hooks.held)
+        return bool(self._for_hooks.held or self._for_hooks.delivered)
 
     @property
     def is_busy(self) -> bool:
         is_posting = self._posts is not None and self._posts.is_busy
-        return self.awaits_hooks or is_posting or self._pings.is_busy or any(one.delivered for one in self.channels)
+        return self.awaits_hooks or is_posting or self._pings.is_busy or bool(self._for_url.delivered)
 
     @property
     def undelivered(self) -> int:

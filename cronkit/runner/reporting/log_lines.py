@@ -49,23 +49,23 @@ def describe_report(report: Report) -> str:
     )
 
 
-def describe_alert(alert: EventData) -> str:
+def describe_alert(alert: EventData, before_command: str = "") -> str:
     subject = _subject(alert.name, alert.task_id)
     if alert.entry is None:
         stop = command("tasks cancel", alert.task_id) if alert.task_id else command("abort", alert.name)
         lasted, which = span((alert.lasted or 0) / SECOND), _which(alert.tick, alert.attempt, False)
-        return f"{subject} is stuck: it has been running for {lasted} ({which}). To stop it: {stop}"
+        return f"{subject} is stuck: it has been running for {lasted} ({which}). To stop it: {before_command}{stop}"
     if alert.event == "recovery":
         return f"{subject} has recovered, after {alert.failures:,} failed run{'s' * (alert.failures != 1)}"
     in_a_row = f" ({alert.failures:,} runs in a row)" if alert.failures > 1 else ""
-    return _describe_entry(alert.name, alert.task_id, alert.entry, in_a_row)
+    return _describe_entry(alert.name, alert.task_id, alert.entry, in_a_row, before_command)
 
 
 def _subject(name: str, task_id: str | None) -> str:
     return f"{name} [task {task_id}]" if task_id else name
 
 
-def _describe_entry(name: str, task_id: str | None, entry: Entry, remark: str = "") -> str:
+def _describe_entry(name: str, task_id: str | None, entry: Entry, remark: str = "", before_command: str = "") -> str:
     subject = _subject(name, task_id) + remark
     if entry.status in ("skipped", "missed"):
         ticks = "tick" if entry.count == 1 else f"{entry.count:,} ticks up to"
@@ -79,9 +79,9 @@ def _describe_entry(name: str, task_id: str | None, entry: Entry, remark: str = 
         return f"{subject} ok in {took} ({which})"
     error = printable(entry.error or "").rstrip(".")
     if entry.status == "timed_out":
-        return f"{subject} {error} ({which}).{_what_next(name, task_id, entry)}"
+        return f"{subject} {error} ({which}).{_what_next(name, task_id, entry, before_command)}"
     verb = _VERBS.get(entry.status, entry.status)
-    return f"{subject} {verb} after {took} ({which}): {error}.{_what_next(name, task_id, entry)}"
+    return f"{subject} {verb} after {took} ({which}): {error}.{_what_next(name, task_id, entry, before_command)}"
 
 
 @lru_cache(maxsize=256)
@@ -89,14 +89,14 @@ def _which(tick: int, attempt: int, manual: bool) -> str:
     return f"{'triggered for' if manual else 'tick'} {timestamp(tick)}{f', attempt {attempt}' if attempt > 1 else ''}"
 
 
-def _what_next(name: str, task_id: str | None, entry: Entry) -> str:
+def _what_next(name: str, task_id: str | None, entry: Entry, before_command: str) -> str:
     if entry.retry_at is not None:
         delay = entry.retry_at - entry.finished
         return f" Retrying in {span(delay / SECOND)}." if delay else " It will be tried again at once."
     if not entry.ended_run_in_failure:
         return ""
     rerun = retry_task_command(task_id) if task_id else rerun_job_command(name, moment(entry.tick))
-    return f" To rerun it: {rerun}"
+    return f" To rerun it: {before_command}{rerun}"
 
 
 def log_reports(reports: list[Report]) -> None:

@@ -19,7 +19,7 @@ from cronkit.durations import SECOND
 from cronkit.errors import CronkitError, UsageError
 from cronkit.policy.records import Record
 from cronkit.policy.runners import Runner
-from cronkit.policy.status import Fleet, HandlerTally, handler_problems, is_stuck, job_problems, late_by
+from cronkit.policy.status import Fleet, HandlerTally, handler_problems, job_problems, late_by
 from cronkit.policy.timing import start_time
 from cronkit.runner.events import Report
 from cronkit.runner.processes.supervisor import Supervisor
@@ -112,7 +112,7 @@ class Gauges(Collector):
         found: set[tuple[str, str]] = {(name, "clash") for _, conflict in fleet.clashes for name in conflict.names}
         for name, record in self._all_jobs(known):
             found.update((name, kind) for kind in (job_problems(record, fleet) if record else ["damaged"]))
-            stuck.add_metric([name], bool(record and is_stuck(record)))
+            stuck.add_metric([name], (name, "stuck") in found)
         tallies = dict.fromkeys(self._me.handlers, HandlerTally()) | tally_handlers(self._connection.store, fleet.now)
         for name, tally in tallies.items():
             found.update((name, kind) for kind in handler_problems(name, tally, fleet))

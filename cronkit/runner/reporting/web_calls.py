@@ -5,6 +5,8 @@ from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import unquote, urlsplit
 
+from cronkit.worker.tracing import hidden_from_sentry
+
 if TYPE_CHECKING:
     from urllib.request import OpenerDirector
 
@@ -40,9 +42,11 @@ def call(url: str, json: bytes | None = None) -> Refusal | None:
         headers["Authorization"] = f"Basic {base64.b64encode(login.encode()).decode()}"
     request = Request(parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl(), json, headers)
     try:
-        with _opener().open(request, timeout=_TIMEOUT_SECONDS) as reply:
+        with hidden_from_sentry(), _opener().open(request, timeout=_TIMEOUT_SECONDS) as reply:
             status: int = reply.status
     except (OSError, HTTPException, ValueError) as error:
         cause = getattr(error, "reason", error)
+        if isinstance(cause, TimeoutError):
+            return Refusal(f"it did not answer within {_TIMEOUT_SECONDS}s", may_pass=True)
         return Refusal(getattr(cause, "strerror", None) or type(cause).__name__, may_pass=True)
     return None if status // 100 == 2 else Refusal(f"it answered {status}", status >= 500 or status in _MAY_PASS)

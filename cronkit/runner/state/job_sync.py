@@ -52,7 +52,7 @@ class JobSync:
         newer, records = self._peers.read_newer_deploys(), self._cache.records
         self._differing &= self._plans.keys() & records.keys()
         for key in sorted(self._differing - self._left_alone if now < self._left_alone_until else self._differing):
-            if may_redeclare(records[key].record, self._me.app, newer):
+            if may_redeclare(records[key].record, self._me.app, newer, now):
                 self.to_redeclare[key] = None
         self.overruled = self._differing - self.to_redeclare.keys()
 

@@ -1,5 +1,6 @@
 """The alerts that this runner has to deliver on one channel. Each stays in the store until it has been."""
 
+import logging
 from collections import deque
 from collections.abc import Container
 from itertools import islice
@@ -10,13 +11,17 @@ from cronkit.policy.alerts import ALERT_EVENTS, Channel, EventData
 from cronkit.policy.runners import Runner
 from cronkit.runner.state.connection import StoreConnection
 from cronkit.storage.access import scan_all
-from cronkit.storage.alerts import alert_row, channel_prefix, moved
+from cronkit.storage.alerts import alert_row, channel_prefix, handed_over
 from cronkit.storage.rows import batches, load_as
 from cronkit.storage.runners import live_runners
 from cronkit.stores import BATCH, Row, Write
 
+log = logging.getLogger("cronkit")
+
 _MOST_HELD = 10_000
 """The rest wait in the store."""
+_MOST_HANDOVERS = 10
+"""For a hook that never returns, whose alert would be handed to each new runner, and to its other hooks."""
 
 
 class StoredAlerts:
@@ -49,6 +54,10 @@ class StoredAlerts:
         if row := self.held.pop(key, None):
             self.delivered[key] = row
 
+    def give_up(self, key: str, alert: EventData, reason: str) -> None:
+        log.error("The %s hook for %r is given up, as %s.", alert.event, alert.name, reason)
+        self.confirm(key)
+
     def mark_stale(self) -> None:
         """A runner may have died, or a write that seemed to fail may have been stored."""
         self._is_stale = any(event in self.events for event in ALERT_EVENTS)
@@ -75,12 +84,15 @@ class StoredAlerts:
         rows = (row for label in labels for row in scan_all(store, label) if row.key not in self.held)
         found = ((row, alert) for row in rows if (alert := load_as(EventData, row.body)) and self._is_ours(alert))
         batch = next(batches(found, lambda one: len(one[0].body)), [])
-        writes = [Write(row.key, row, moved(row, self._label)) for row, _ in batch]
+        writes = [Write(row.key, row, handed_over(row, alert, self._label)) for row, alert in batch]
         refused = store.swap(writes)[1] if writes else {}
         for write, (_, alert) in zip(writes, batch, strict=True):
             if write.new and write.key not in refused:
                 self.held[write.key] = write.new
-                self.found.append((write.key, alert))
+                if self.channel == "hook" and alert.handovers >= _MOST_HANDOVERS:
+                    self.give_up(write.key, alert, f"it has not returned on {_MOST_HANDOVERS} runners")
+                else:
+                    self.found.append((write.key, alert))
         self._is_stale, self._has_more = False, bool(batch)
 
     def _is_ours(self, alert: EventData) -> bool:

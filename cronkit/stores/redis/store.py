@@ -94,10 +94,10 @@ class RedisStore:
         self._client.run(HEAD)  # Refuses a newer format.
         return self._client.use(config_warnings)
 
-    def raise_format(self, revision: int) -> bool:
+    def raise_format(self, revision: int | None) -> bool:
         """The migration's last swap comes later, so a replica that confirms that one has this too."""
         self._reset_after_fork()
-        return bool(self._client.run(RAISE_FORMAT, revision))
+        return bool(self._client.run(RAISE_FORMAT, "" if revision is None else revision))
 
     def close(self) -> None:
         self._reset_after_fork()

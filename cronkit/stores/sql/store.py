@@ -123,10 +123,10 @@ class SqlStore:
             self.read([])  # Refuses a newer format.
             return self._database.run("read", self._database.warnings)
 
-    def raise_format(self, revision: int) -> bool:
+    def raise_format(self, revision: int | None) -> bool:
         def work(transaction: Transaction) -> bool:
             state = read_state(transaction, self._namespace, lock=True)
-            if state.format < FORMAT and state.revision == revision:
+            if state.format < FORMAT and revision in (None, state.revision):
                 write_state(transaction, self._namespace, state := state._replace(format=FORMAT))
             return state.format == FORMAT
 

@@ -42,6 +42,8 @@ class FaultSuite(Fixtures):
         assert not raise_format(before)
         assert raise_format(store.read([])[0].revision)
         assert raise_format(before)
+        set_format(FORMAT - 1)
+        assert raise_format(None) and raise_format(before)
 
     def test_a_damaged_row_can_be_read_and_replaced(self, store: Store, damage: Callable[[str, bytes], None]) -> None:
         insert(store, row("a", due=1))
