@@ -42,6 +42,7 @@ from cronkit.runner.state.peers import Peers
 from cronkit.runner.state.record_cache import RecordCache
 from cronkit.runner.state.result_writer import ResultWriter
 from cronkit.runner.store_clock import StoreClock
+from cronkit.runner.workload import Workload
 from cronkit.storage.layout import JOB
 from cronkit.storage.notices import Notice
 from cronkit.stores import Store
@@ -112,8 +113,6 @@ class Coordinator:
         self._load_failure: str | None = None
         self._findings = findings = Findings()
         me = new_runner(manifest.app, once=once)
-        self._specs: dict[str, Spec] = {}
-        """The jobs and handlers that this runner would take, if no other app had their names."""
 
         self._scaler = Scaler(pool, has_hooks=bool(set(manifest.hooks) - {"startup", "shutdown"}))
         self.health = HealthFile(store.name, manifest.namespace) if not once and self.clock.is_real else None
@@ -136,6 +135,7 @@ class Coordinator:
         self._restorer = Restorer(self.connection, self.cache, me.id)
         self._cleanup = Cleanup(store, self._peers, me, self.jobs.plans)
         self._ownership = Ownership(store, self._peers, me, manifest)
+        self._workload = Workload(self.jobs, self.tasks, self.cache, self.heartbeat)
 
         self._declare(manifest.specs, set(only))
 
@@ -311,8 +311,9 @@ class Coordinator:
         if self._ownership.review(now) or deploy_is_over:
             self._cleanup.look_for_dropped_jobs()
         peers.mark_fresh()  # Only now, as nothing may be claimed before the review.
-        if standing != (me.app, me.conflicts) or self._ownership.left_to_others != self._left_to_others:
-            self._take_specs()
+        self._workload.leave_to_others(self._ownership.left_to_others)
+        if standing != (me.app, me.conflicts):
+            self.heartbeat.request(in_full=True)
         if share != peers.share:
             self._findings.changed += self.cache.records
         self._job_sync.resolve(self.clock.now())
@@ -479,11 +480,9 @@ class Coordinator:
                 attempt.detached = (*filter(family.is_alive, attempt.detached), *family.of_pids(message.pids))
 
     def _on_undeclared(self, names: list[str]) -> None:
-        for name in names:
-            if self._specs.pop(name, None):
-                self._lacks_code = True
-                log.error("A new import of the app no longer declares %r, so this runner leaves it. Restart it.", name)
-        self._take_specs()
+        for name in self._workload.remove(names):
+            self._lacks_code = True
+            log.error("A new import of the app no longer declares %r, so this runner leaves it. Restart it.", name)
 
     def _on_notice(self, notice: Notice) -> None:
         self._mark_stale([key for key in notice.keys if key in self.jobs.plans or key in self.cache.records])
@@ -495,35 +494,14 @@ class Coordinator:
             self.delivery.mark_stale()
 
     def _on_signal_aborted(self, names: list[str], reason: str) -> None:
-        for name in names:
-            if self._specs.pop(name, None):
-                log.warning("The signal of %r was aborted (%s), so this runner will not start it again.", name, reason)
-            if attempt := self.supervisor.attempts.get(JOB + name):
-                self.supervisor.stop(attempt, "aborted", reason)
-        self._take_specs()
+        for name in self._workload.remove(names):
+            log.warning("The signal of %r was aborted (%s), so this runner will not start it again.", name, reason)
+        for attempt in filter(None, [self.supervisor.attempts.get(JOB + name) for name in names]):
+            self.supervisor.stop(attempt, "aborted", reason)
 
     def _declare(self, specs: list[Spec], only: Container[str] = ()) -> None:
         self._cleanup.keep(spec.name for spec in specs)
         self._ownership.add(specs)
-        self._specs |= {spec.name: spec for spec in specs if not only or spec.name in only}
-        self._take_specs()
-
-    def _take_specs(self) -> None:
-        """Take on or leave jobs and handlers, and tell the other runners of all that this one now takes."""
-        self._left_to_others = self._ownership.left_to_others
-        taken, wanted = self.heartbeat.names, self._specs.keys() - self._left_to_others
-        changed = [name for name in self._specs if name in wanted and name not in taken]
-        for spec in map(self._specs.__getitem__, changed):
-            if spec.plan:
-                self.jobs.add(JOB + spec.name, spec, spec.plan)
-                self.delivery.add(spec)
-            else:
-                self.tasks.add(spec)
-        for name in taken - wanted:
-            self.jobs.remove(JOB + name) if JOB + name in self.jobs.plans else self.tasks.remove(name)
-            changed.append(name)
-        self.cache.mark_stale(
-            key for name in changed if (key := JOB + name) in self.jobs.plans or key in self.cache.records
-        )
+        self.delivery.add(specs)
+        self._workload.add([spec for spec in specs if not only or spec.name in only])
         self._scaler.wants_spare = not self.pool.host and self.mode is not Mode.DRAIN and bool(self.jobs.plans)
-        self.heartbeat.declare([key.removeprefix(JOB) for key in self.jobs.plans], self.tasks.handlers)

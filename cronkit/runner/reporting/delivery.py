@@ -37,9 +37,9 @@ class Delivery:
         self._pings = Pings(inbox)
         self.observers: list[Observer] = [self.hooks, self._pings, *filter(None, [self._posts])]
 
-    def add(self, spec: Spec) -> None:
-        if spec.heartbeat and self._is_real:
-            self._pings.urls[spec.name] = spec.heartbeat
+    def add(self, specs: list[Spec]) -> None:
+        if self._is_real:
+            self._pings.urls |= {spec.name: spec.heartbeat for spec in specs if spec.heartbeat}
 
     def posted(self, key: str) -> None:
         self._for_url.confirm(key)
