@@ -11,6 +11,7 @@ SUITES = {
         scheduling.lateness,
         scheduling.replicas,
         scheduling.tasks,
+        scheduling.failures,
         scheduling.distance,
         scheduling.scale,
         processes.together,

@@ -105,10 +105,19 @@ def replicas(chosen):
         yield Figure("The busiest replica's share", subject.label, share, "%")
 
 
-def tasks(chosen):
+def _tasks_a_second(subject):
     count = 20_000
+    with on_the_eve(subject, tasks=count) as (trial, due):
+        sleep_until(due + 2)
+        return count / (trial.wait_for_starts(count)[-1] - due)
+
+
+def tasks(chosen):
     for subject in chosen(CRONKIT, _DEF._replace(label="cronkit, def tasks"), HUEY, DOCKET):
-        with on_the_eve(subject, tasks=count) as (trial, due):
-            sleep_until(due + 2)
-            last = trial.wait_for_starts(count)[-1]
-        yield Figure("20,000 stored tasks on one runner", subject.label, count / (last - due), "a second")
+        yield Figure("20,000 stored tasks on one runner", subject.label, _tasks_a_second(subject), "a second")
+
+
+def failures(chosen):
+    variants = {"cronkit, no hook": "failing", "cronkit, until the failure hook has each": "failing hook"}
+    for subject in chosen(*(CRONKIT._replace(label=label, variant=one) for label, one in variants.items())):
+        yield Figure("20,000 tasks that raise", subject.label, _tasks_a_second(subject), "a second")

@@ -35,10 +35,16 @@ def is_library(path: Path) -> bool:
 
 @cache
 def project_name(root: Path) -> str | None:
+    import logging
     import tomllib
 
-    with suppress(OSError, ValueError, KeyError, TypeError):
+    try:
         settings = tomllib.loads((root / "pyproject.toml").read_text("utf-8-sig"))
         name = settings.get("project", {}).get("name") or settings["tool"]["poetry"]["name"]
         return re.sub(r"[-_.]+", "-", name).lower()
-    return None
+    except (FileNotFoundError, KeyError):
+        return None
+    except (OSError, ValueError, TypeError, AttributeError) as error:
+        message = "%s cannot be read, so the project's name will not tell this app from another: %s"
+        logging.getLogger("cronkit").warning(message, root / "pyproject.toml", error)
+        return None

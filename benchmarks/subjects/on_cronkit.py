@@ -42,6 +42,12 @@ def varied_schedule(number):
     return f"{due.second} {due.minute} {','.join(map(str, sorted(hours)))} * * *", zone
 
 
+async def fail():
+    if "hook" not in workload.VARIANT:
+        workload.work()
+    raise ValueError
+
+
 def build():
     app = App(workload.URL)
     body = workload.work if "def" in workload.VARIANT else workload.async_work
@@ -50,7 +56,11 @@ def build():
     for number, name in enumerate(workload.NAMES):
         schedule, zone = varied_schedule(number) if workload.VARIANT == "varied" else usual
         app.add_job(name, schedule, body, tz=zone, **options)
-    if workload.TASKS:
+    if "failing" in workload.VARIANT:
+        app.task("work", backoff=[])(fail)
+        if "hook" in workload.VARIANT:
+            app.on("failure")(workload.work)
+    elif workload.TASKS:
         app.task("work", **options, **({"concurrency": 1} if "serial" in workload.VARIANT else {}))(body)
     app.on("startup")(workload.ready)
     return app
