@@ -9,11 +9,13 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from cronkit.durations import MINUTE
 from cronkit.policy.deploys import LONGEST_DEPLOY
 from cronkit.policy.kinship import Kinship, Profile, count_identical, disagree, kinship, shares_most_names
 from cronkit.policy.runners import Conflict, Runner
 from cronkit.policy.status import is_recent
 
+_SHORT_DEPLOY = MINUTE
 _MOST_NAMED = 100
 
 
@@ -79,6 +81,8 @@ class Comparison(NamedTuple):
     """The shared names that it had first, unless the two are surely one app."""
     may_be_predecessor: bool
     has_same_function: bool
+    looks_unlike: bool
+    """Time has only to confirm that it is another app."""
 
 
 def compare(mine: Version, other: Version) -> Comparison:
@@ -86,11 +90,13 @@ def compare(mine: Version, other: Version) -> Comparison:
     kin = Kinship.NO if other.app in mine.rivals else kinship(a, b)
     if other.gone:
         kin = max(kin, Kinship.UNLIKELY)
-    shared = a.names.keys() & b.names.keys() if kin < Kinship.YES else ()
+    shared = a.names.keys() & b.names.keys() if kin < Kinship.YES else set()
     contested = sorted(name for name in shared if other.seniority(name) < mine.seniority(name))
     has_same = count_identical(a, b) > 0
     was_moved = shares_most_names(a, b) or (has_same and not a.modules & b.modules)
-    return Comparison(other, kin, contested, kin > Kinship.NO and (a.target == b.target or was_moved), has_same)
+    may_be_predecessor = kin > Kinship.NO and (a.target == b.target or was_moved)
+    is_all_other_code = len(shared) > 1 and all(a.names[name].code != b.names[name].code for name in shared)
+    return Comparison(other, kin, contested, may_be_predecessor, has_same, kin is Kinship.UNLIKELY or is_all_other_code)
 
 
 def conflict_with(
@@ -102,7 +108,10 @@ def conflict_with(
     if not names or (kin is Kinship.LIKELY and not disagree(mine.profile, found.other.profile, names)):
         return None
     longest = max((_time_together(mine, me, runner) for runner in runners), default=0)
-    is_clash = kin is Kinship.NO or longest > (0 if kin is Kinship.UNLIKELY else LONGEST_DEPLOY)
+    patience = LONGEST_DEPLOY
+    if found.looks_unlike and kin is not Kinship.LIKELY:
+        patience = 0 if kin is Kinship.UNLIKELY else _SHORT_DEPLOY
+    is_clash = kin is Kinship.NO or longest > patience
     if is_clash:
         applies = kin is Kinship.NO or any(runner.once or is_recent(runner, now) for runner in runners)
     else:
@@ -113,7 +122,7 @@ def conflict_with(
 def is_rival(mine: Version, me: Runner, found: Comparison, runners: list[Runner]) -> bool:
     """Whether one that looked like another app has now stayed too long to be anything else."""
     has_stayed = any(_time_together(mine, me, runner) > LONGEST_DEPLOY for runner in runners)
-    return found.kinship is Kinship.UNLIKELY and has_stayed and found.other.app not in mine.rivals
+    return found.looks_unlike and has_stayed and found.other.app not in (mine.app, *mine.rivals)
 
 
 def _time_together(mine: Version, me: Runner, other: Runner) -> int:

@@ -371,6 +371,7 @@ class Coordinator:
 
     def _on_data_loss(self, *, emptied: bool) -> None:
         self._restorer.begin(emptied=emptied)
+        self.delivery.restore()
         self._job_sync.wait_for_peers(self.clock.now())
         self._ownership.wait_for_peers(self.clock.now())
         self.heartbeat.request(in_full=True)

@@ -11,6 +11,7 @@ from cronkit.errors import CronkitError
 from tests.chaos import judge
 from tests.chaos.backends import BACKENDS
 from tests.chaos.catalog import CRASH_CODE, HEALTHY, JOBS, PACED, RETRIED
+from tests.chaos.client import failures_that_outlived_a_loss
 from tests.chaos.faults import KINDS, deal
 from tests.chaos.marks import uptime
 from tests.chaos.rig import PATIENCE, Rig
@@ -138,9 +139,19 @@ class Campaign:
 
     def _untold(self, until):
         """Jobs go on failing after that, and the last kill leaves nobody to tell."""
-        failures = dict(judge.failed_runs(self._rig.client.histories()))
-        self._result.figures["failed runs judged"] = sum(at <= until + self._boot_time for at in failures.values())
-        return list(judge.untold_failures(failures.items(), self._rig.marks.told(), until + self._boot_time))
+        rig, figures = self._rig, self._result.figures
+        failures = {run: at - self._boot_time for run, at in judge.failed_runs(rig.client.histories())}
+        told = rig.marks.told()
+        survivors = set(failures_that_outlived_a_loss(self._logs())) if rig.erasures else ()
+        erased = {
+            run for run in failures.keys() - told if judge.is_orphan_erased(run, failures[run], rig.erasures, survivors)
+        }
+        figures["failed runs judged"] = sum(at <= until for at in failures.values())
+        figures["alerts erased with the store's data"] = len(erased)
+        return list(judge.untold_failures(failures.items(), told | erased, until))
+
+    def _logs(self):
+        return [runner.log for replica in self._rig.replicas for runner in replica.runners]
 
     def _judge_the_rest(self, began, ended):
         rig, client, result = self._rig, self._rig.client, self._result
@@ -149,7 +160,7 @@ class Campaign:
         for replica in rig.replicas:
             replica.kill("all")
         client.read_ends()
-        logs = [runner.log for replica in rig.replicas for runner in replica.runners]
+        logs = self._logs()
         attempts, tasks, accounts = rig.marks.attempts(), client.tasks.values(), client.accounts(rig.erasures, logs)
         (self._folder / "accounts.txt").write_text(client.describe())
         healthy = {name: client.entries[name].values() for name in HEALTHY}

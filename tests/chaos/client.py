@@ -146,6 +146,17 @@ def _account(entries, periods, first, not_run):
     return Account(periods, first, newest, not_run, {ms(one.scheduled_at) for one in entries if one.status in STOPPED})
 
 
+def failures_that_outlived_a_loss(logs):
+    for log in logs:
+        for event in _events([log.rpartition("THE STORE HAS LOST DATA")[0]]):
+            if event.get("event") == "failure":
+                yield (
+                    event["task_id"] or event["job"],
+                    ms(datetime.fromisoformat(event["scheduled_at"])),
+                    event["attempt"],
+                )
+
+
 def _events(logs):
     for line in "\n".join(logs).splitlines():
         with suppress(ValueError):  # Workers write plain text there too.

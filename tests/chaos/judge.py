@@ -7,6 +7,8 @@ from math import gcd, lcm
 from typing import NamedTuple
 
 CLOCK_SLACK = 0.1
+ADOPTED_WITHIN = 20
+"""Seconds: for a runner to die, to be silent for ten, and for the next heartbeat of another."""
 ENDS = {"ok", "failed", "cancelled", "expired"}
 FAILURES = {"failed", "timed_out", "lost", "interrupted"}
 
@@ -175,6 +177,12 @@ def untold_failures(failures, told, until):
     for run, ended in failures:
         if ended <= until and run not in told:
             yield Violation("untold", f"{run[0]}: attempt {run[2]} of tick {run[1]} never reached the failure hook")
+
+
+def is_orphan_erased(run, ended, erasures, survivors):
+    """Whether its alert was erased when no runner had it. `survivors` are the runs whose runner saw a later loss."""
+    is_erased = any(one.touches(ended, ended) and one.until < ended + ADOPTED_WITHIN for one in erasures)
+    return is_erased and run not in survivors
 
 
 def idle(attempts, names):

@@ -166,3 +166,10 @@ def test_a_failed_run_that_never_reached_the_hook_is_found():
     failures = list(judge.failed_runs({"job": [*history, entry(4, "ok", 4), entry(9, "failed", 5)]}))
     (violation,) = judge.untold_failures(failures, {("job", 1000, 1)}, until=5)
     assert "tick 2000" in violation.detail
+
+
+def test_an_alert_is_excused_only_if_it_was_erased_soon_and_its_runner_did_not_see_that():
+    def is_excused(erased_at, survivors=()):
+        return judge.is_orphan_erased("run", 10, [Erasure(0, erased_at)], survivors)
+
+    assert is_excused(15) and not (is_excused(5) or is_excused(40) or is_excused(15, {"run"}))

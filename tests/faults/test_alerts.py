@@ -38,6 +38,15 @@ def test_five_hundred_failures_reach_a_slow_hook(any_fleet, end):
     assert "500 tasks failed" in fleet.cli("status").stdout
 
 
+def test_an_alert_that_the_store_lost_is_stored_again(fleet, redis_server):
+    fleet.write(APP.replace("time.sleep(1.5)", "mark('called'), time.sleep(600)"))
+    fleet.app.tasks.add("bad")
+    fleet.start()
+    fleet.wait_for(1, "called")
+    redis_server.call("FLUSHALL")
+    wait_until(lambda: fleet.app.store.tally("alerts:"))
+
+
 @pytest.mark.parametrize("fault", ["outage", "slow replies"])
 def test_default_leases_outlast_twenty_bad_seconds(fleet, proxy, fault):
     fleet.write("""

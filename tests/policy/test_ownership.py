@@ -88,6 +88,14 @@ def test_time_settles_an_unsure_one_and_a_crash_is_a_deploy_only_with_a_function
     assert standing(second, 999 * MINUTE, started=SECOND_BORN + 998 * MINUTE) == "waits", "a rollback"
 
 
+def test_the_same_names_with_no_function_in_common_clash_after_a_minute_and_for_good_after_five():
+    second = profile("cleanup:2:2 mail:2:0 invoices:2:1", home="elsewhere")
+    assert (standing(second, MINUTE), standing(second, 2 * MINUTE)) == ("waits", "clash")
+    first = new_version("1", profile(FIRST), [], BORN)
+    mine = new_version("2", second, [first], SECOND_BORN)
+    assert is_rival(mine, entry(SECOND_BORN, 0), compare(mine, first), [entry(BORN, SECOND_BORN + 6 * MINUTE)])
+
+
 def test_a_likely_deploy_clashes_only_if_both_stay_and_disagree():
     rescheduled = profile("cleanup:1:2 mail:1:0 invoices:1:1", home="elsewhere")
     assert (standing(rescheduled, MINUTE), standing(rescheduled, 6 * MINUTE)) == ("runs", "clash")

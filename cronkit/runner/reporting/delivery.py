@@ -48,6 +48,10 @@ class Delivery:
         for channel in self.channels:
             channel.mark_stale()
 
+    def restore(self) -> None:
+        for channel in self.channels:
+            channel.restore()
+
     def step(self, *, may_adopt: bool) -> bool:
         """Returns whether there was anything to do in the store."""
         return any(channel.step(may_adopt=may_adopt) for channel in self.channels)

@@ -38,7 +38,7 @@ class StoredAlerts:
         """Those that are yet to be deleted."""
         self._connection, self._me, self._names = connection, me, names
         self._label = channel_prefix(channel) + me.id
-        self._is_stale = self._has_more = False
+        self._is_stale = self._has_more = self._may_be_lost = False
 
     def row_for(self, alert: EventData, now: int) -> Row:
         return alert_row(self._label, replace(alert, app=self._me.app), now)
@@ -62,12 +62,20 @@ class StoredAlerts:
         """A runner may have died, or a write that seemed to fail may have been stored."""
         self._is_stale = any(event in self.events for event in ALERT_EVENTS)
 
+    def restore(self) -> None:
+        """The store has lost data, and this runner may yet die before it has delivered those that it holds."""
+        self._may_be_lost = bool(self.held)
+
     def step(self, *, may_adopt: bool) -> bool:
         """Returns whether there was anything to do."""
         if rows := list(islice(self.delivered.values(), BATCH)):
             self._connection.store.swap([Write(row.key, row, None) for row in rows])
             for row in rows:
                 del self.delivered[row.key]
+        elif self._may_be_lost:
+            for rows in batches(self.held.values(), lambda row: len(row.body)):
+                self._connection.store.swap([Write(row.key, None, row) for row in rows])
+            self._may_be_lost = False
         elif (self._is_stale or self._has_more) and len(self.held) < _MOST_HELD // 2:
             self._look(may_adopt)
         else:
