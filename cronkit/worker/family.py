@@ -8,16 +8,15 @@ from contextlib import suppress
 import psutil
 
 
-def in_session(*sessions: int) -> list[psutil.Process]:
-    """The live ones, this process apart."""
-    found, me = [], os.getpid()
+def in_session(*sessions: int) -> Iterator[psutil.Process]:
+    """The live ones, this process apart. Judge each as it comes: if it ends later, its children may be missing."""
+    me = os.getpid()
     for pid in _every_pid():
         try:
             if os.getsid(pid) in sessions and pid != me and is_alive(process := psutil.Process(pid)):
-                found.append(process)
+                yield process
         except (OSError, psutil.Error):
             continue
-    return found
 
 
 def everything() -> list[psutil.Process]:

@@ -39,7 +39,7 @@ def has_had_children() -> bool:
 
 def session_members() -> list[psutil.Process]:
     """The other processes in the session that this worker leads."""
-    return family.in_session(os.getpid()) if has_had_children() else []
+    return list(family.in_session(os.getpid())) if has_had_children() else []
 
 
 class Leftovers:
@@ -154,15 +154,19 @@ class Leftovers:
     def _search(self, detached: bool) -> list[psutil.Process]:
         if not (self.has_spawned or (self._not_its_own is not None and has_had_children())):
             return []
-        members = family.in_session(os.getsid(0))
+        session = family.in_session(os.getsid(0))
         if self._not_its_own is None:
-            roots = [process for process in members if process in self._started or self._is_marked(process)]
+            is_its = {process: process in self._started or self._is_marked(process) for process in session}
+            members, roots = list(is_its), [process for process in is_its if is_its[process]]
         else:
-            roots = unexplained([*members, *(psutil.Process().children() if detached else ())], self._not_its_own)
+            members = list(session)
+            children = filter(family.is_alive, psutil.Process().children() if detached else ())
+            roots = unexplained([*members, *children], self._not_its_own)
         if detached:
             roots += filter(family.is_alive, (*self._started, *self._daemons))
-        found = family.with_descendants(roots, family.everything() if detached and roots else members)
-        self._found = [process for process in found if family.is_alive(process)]
+        # One that has ended since it was seen still counts, so that the next search finds what it left.
+        among = filter(family.is_alive, family.everything()) if detached and roots else members
+        self._found = family.with_descendants(roots, among)
         self._started.update(self._found)
         return self._found
 

@@ -2,9 +2,15 @@
 
 import os
 import signal
+import subprocess
 import time
 from itertools import pairwise
 
+import psutil
+import pytest
+
+from cronkit.worker import family
+from cronkit.worker.leftovers import MARK, Leftovers
 from tests.support import wait_until
 from tests.support.fleet import is_alive
 
@@ -68,6 +74,26 @@ def test_a_result_stands_at_once_and_the_lock_is_kept_until_what_was_left_has_en
         wait_until(lambda name=name: name not in leftovers_of(fleet))
         assert time.time() >= attempts[name].started_at.timestamp() + 5.9
     assert "WARNING '" not in runner.log
+
+
+@pytest.mark.parametrize("owner, step", [(psutil.Process, "environ"), (family, "with_descendants")])
+def test_a_shell_that_starts_its_child_and_exits_during_the_search_is_not_missed(monkeypatch, owner, step):
+    leftovers = Leftovers(None, lambda pids: None)
+    leftovers.has_spawned = True
+    env = {**os.environ, MARK: leftovers.mark}
+    shell = subprocess.Popen("read line; sleep 20 &", shell=True, stdin=subprocess.PIPE, env=env)
+    original = getattr(owner, step)
+
+    def after_the_shell_exits(*args):
+        shell.communicate()
+        return original(*args)
+
+    monkeypatch.setattr(owner, step, after_the_shell_exits)
+    try:
+        assert leftovers.processes()
+        assert shell.returncode == 0
+    finally:
+        leftovers.kill(detached=False)
 
 
 def test_what_was_left_is_stopped_before_the_next_attempt_on_any_runner(fleet):
