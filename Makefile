@@ -6,6 +6,9 @@ GROUP ?= dev
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/installed
 EXTRAS := import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["project"]["optional-dependencies"], sep=",")
+INTEGRATION := tests/examples tests/ponos tests/dashboard/test_browser.py tests/embedded/test_hosts.py \
+	tests/project/test_wheel.py tests/stores/test_servers.py \
+	tests/runner/test_forking.py tests/runner/test_leftovers.py tests/runner/test_neighbours.py
 FAULTS := tests/faults
 CAMPAIGNS := tests/chaos/test_campaigns.py
 
@@ -13,12 +16,15 @@ export PATH := $(abspath $(BIN)):$(PATH)
 # The tests start hundreds of interpreters, and each would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: test faults campaigns lint demo chaos bench redis
+.PHONY: test integration faults campaigns lint demo chaos bench redis
 .PRECIOUS: %/bin/pip
 
 # The tests mostly wait for ticks, so they use more processes than there are cores.
 test: $(INSTALLED) redis
-	$(BIN)/python -m pytest -n 7 --dist loadgroup --ignore $(FAULTS) --ignore $(CAMPAIGNS) $(ARGS)
+	$(BIN)/python -m pytest -n 7 --dist loadgroup $(addprefix --ignore=,$(INTEGRATION) $(FAULTS) $(CAMPAIGNS)) $(ARGS)
+
+integration: $(INSTALLED) redis
+	$(BIN)/python -m pytest -n 7 --dist loadgroup $(INTEGRATION) $(ARGS)
 
 # These two use leases of a few seconds, so they get the machine to themselves.
 faults: $(INSTALLED) redis
