@@ -163,7 +163,7 @@ def test_a_sqlite_file_that_is_locked_or_whose_writer_is_frozen(tmp_path, sqlite
         fleet.release("nightly")
         starts = fleet.marks("start")
         time.sleep(2)  # For probes to pile up.
-        assert_asleep(runner, share=0.2)  # SQLite can wait for a lock only by polling.
+        assert_asleep(runner, share=0.4)  # Three probes poll for the lock, which takes a slow machine up to 0.2.
         assert fleet.marks("start") == starts
         assert fleet.job("nightly").running, "reads go on"
         writer.process.send_signal(signal.SIGKILL)
