@@ -157,16 +157,15 @@ class Leftovers:
         session = family.in_session(os.getsid(0))
         if self._not_its_own is None:
             is_its = {process: process in self._started or self._is_marked(process) for process in session}
-            members, roots = list(is_its), [process for process in is_its if is_its[process]]
+            members, roots = set(is_its), [process for process in is_its if is_its[process]]
         else:
-            members = list(session)
-            children = filter(family.is_alive, psutil.Process().children() if detached else ())
-            roots = unexplained([*members, *children], self._not_its_own)
+            members = set(session)
+            roots = unexplained([*members, *(psutil.Process().children() if detached else ())], self._not_its_own)
         if detached:
             roots += filter(family.is_alive, (*self._started, *self._daemons))
-        # One that has ended since it was seen still counts, so that the next search finds what it left.
-        among = filter(family.is_alive, family.everything()) if detached and roots else members
-        self._found = family.with_descendants(roots, among)
+        found = family.with_descendants(roots, family.everything() if detached and roots else members)
+        # A member that has ended since it was seen still counts, so that the next search finds what it left.
+        self._found = [process for process in found if process in members or family.is_alive(process)]
         self._started.update(self._found)
         return self._found
 
